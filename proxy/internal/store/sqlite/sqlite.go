@@ -90,13 +90,9 @@ func Open(dir string) (*Store, error) {
 	}
 	// As durable as fsync, less the file's timestamps. Systems without it keep fsync.
 	_, _ = driver.Fdatasync(true)
-	writes, err := connect(path, 1, "journal_mode(WAL)", "synchronous(FULL)", "cache_size(-16000)", "wal_autocheckpoint(4000)")
+	w, err := startWriter(path)
 	if err != nil {
-		return nil, err
-	}
-	w, err := startWriter(writes)
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), writes.Close())
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	reads, err := connect(path, readers, "query_only(true)")
 	if err != nil {

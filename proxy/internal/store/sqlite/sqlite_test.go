@@ -5,9 +5,11 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/store/sqlite"
@@ -93,5 +95,27 @@ func TestAFileThatIsNoDatabaseIsNamed(t *testing.T) {
 	}
 	if _, err := sqlite.Open(filepath.Dir(path)); err == nil || !strings.Contains(err.Error(), path) {
 		t.Errorf("got %v", err)
+	}
+}
+
+// The commits leave the WAL just short of the size at which the writer would checkpoint.
+func TestTheWALIsCopiedBesideTheWriter(t *testing.T) {
+	const megabytes = 15
+	dir := t.TempDir()
+	s := open(t, dir)
+	for i := range megabytes {
+		key := strconv.Itoa(i)
+		if err := s.Commit(t.Context(), &store.Commit{ID: key, Tenant: "acme", Puts: []store.Put{{Key: key, Value: make([]byte, 1e6)}}}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+		file, err := os.Stat(filepath.Join(dir, "countersign.db"))
+		if err == nil && file.Size() >= megabytes*1e6 {
+			return
+		}
+		if err != nil || time.Now().After(deadline) {
+			t.Fatalf("the database has not taken in the WAL: %v", err)
+		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -40,6 +41,8 @@ type writer struct {
 	close   func() error
 	crowded bool // the last transaction had several callers
 
+	checkpointer *checkpointer
+
 	known       *known
 	dataVersion int64 // changes when another connection commits
 
@@ -61,18 +64,26 @@ func dial(pool *sql.DB) (*sql.Conn, error) {
 	}
 }
 
-func startWriter(pool *sql.DB) (*writer, error) {
-	conn, err := dial(pool)
+func startWriter(path string) (*writer, error) {
+	// A larger cache is no faster: SQLite walks all of it at most commits.
+	pool, err := connect(path, 1, "journal_mode(WAL)", "synchronous(FULL)", "cache_size(-4000)", fmt.Sprintf("wal_autocheckpoint(%d)", checkpointAt))
 	if err != nil {
 		return nil, err
+	}
+	conn, err := dial(pool)
+	if err != nil {
+		return nil, errors.Join(err, pool.Close())
 	}
 	w := &writer{
 		pool: pool, db: &statements{on: conn},
 		jobs: make(chan *job), closing: make(chan struct{}), closed: make(chan struct{}),
 		receipts: map[string]bool{}, rotated: time.Now(),
 	}
-	if err := w.transact(func(b *batch) error { return migrate(b.statements) }); err != nil {
-		return nil, errors.Join(err, conn.Close())
+	if err = w.transact(func(b *batch) error { return migrate(b.statements) }); err == nil {
+		w.checkpointer, err = startCheckpointer(path)
+	}
+	if err != nil {
+		return nil, errors.Join(err, w.db.close(), pool.Close())
 	}
 	w.close = sync.OnceValue(w.stop)
 	go w.loop()
@@ -101,6 +112,7 @@ func (w *writer) loop() {
 		select {
 		case first := <-w.jobs:
 			w.commit(w.gather(first))
+			w.checkpointer.poke()
 		case now := <-sweep.C:
 			_ = w.transact(func(b *batch) error { return b.sweep(now) }) // the next sweep tries again
 			if now.Sub(w.rotated) > receiptLife {
@@ -207,5 +219,5 @@ func (w *writer) newBatch() (*batch, error) {
 func (w *writer) stop() error {
 	close(w.closing)
 	<-w.closed
-	return errors.Join(w.db.close(), w.pool.Close())
+	return errors.Join(w.checkpointer.stop(), w.db.close(), w.pool.Close())
 }
