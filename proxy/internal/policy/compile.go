@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
@@ -27,7 +28,14 @@ type checker struct {
 
 // ParserOptions returns how all Rego is parsed. Only version 2 makes `not` on an
 // undefined operand true, so it applies whether or not a file imports rego.v2.
-func ParserOptions() ast.ParserOptions { return ast.ParserOptions{RegoVersion: ast.RegoV2} }
+func ParserOptions() ast.ParserOptions {
+	return ast.ParserOptions{RegoVersion: ast.RegoV2, Capabilities: syntax()}
+}
+
+// syntax is what the parser would otherwise work out anew for each expression.
+var syntax = sync.OnceValue(func() *ast.Capabilities {
+	return ast.CapabilitiesForThisVersion(ast.CapabilitiesRegoVersion(ast.RegoV2))
+})
 
 func (c *checker) parse() {
 	c.modules, c.flagged, c.capabilities = map[string]*ast.Module{}, map[yamlfile.Pos]bool{}, Capabilities()

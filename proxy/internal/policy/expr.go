@@ -22,7 +22,7 @@ type Roots map[string]*Shape
 // Expr is the Rego inside one ${…}. It is evaluated over an object of its Roots.
 type Expr struct {
 	policy *Policy
-	body   ast.Body
+	body   ast.Body // nil if it is plain
 	plain  bool     // it is only a reference, so the shortcut fails only when it is undefined
 	short  shortcut // nil unless it is simple
 	refs   [][]string
@@ -37,12 +37,13 @@ func (p *Policy) Value(text string, roots Roots) (*Expr, error) {
 	if len(body) != 1 || !body[0].IsEquality() {
 		return nil, errors.New("a value is one expression")
 	}
-	e, err := p.compileExpr(body, roots)
+	e := &Expr{policy: p}
 	if len(body[0].With) == 0 {
 		e.short = p.shortcutOf(body[0].Operand(1), roots)
-		_, e.plain = asRef(body[0].Operand(1))
+		_, isRef := asRef(body[0].Operand(1))
+		e.plain = isRef && e.short != nil
 	}
-	return e, err
+	return e, e.compile(body, roots)
 }
 
 // Condition compiles a rule body.
@@ -51,7 +52,7 @@ func (p *Policy) Condition(text string, roots Roots) (*Expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, err := p.compileExpr(body, roots)
+	e := &Expr{policy: p}
 	if first := body[0]; len(body) == 1 && !first.Negated && len(first.With) == 0 {
 		switch terms := first.Terms.(type) {
 		case *ast.Term:
@@ -60,7 +61,7 @@ func (p *Policy) Condition(text string, roots Roots) (*Expr, error) {
 			e.short = p.shortCall(terms, roots)
 		}
 	}
-	return e, err
+	return e, e.compile(body, roots)
 }
 
 func parseBody(text string) (ast.Body, error) {
@@ -86,28 +87,27 @@ func asRef(term *ast.Term) (ast.Ref, bool) {
 	return ref, ok
 }
 
-func (p *Policy) compileExpr(body ast.Body, roots Roots) (*Expr, error) {
-	e := &Expr{policy: p}
-	if err := e.checkRefs(body, roots); err != nil {
-		return e, err
+func (e *Expr) compile(body ast.Body, roots Roots) error {
+	if err := e.checkRefs(body, roots); err != nil || e.plain {
+		return err
 	}
 	var imports []*ast.Import
 	for root := range roots {
 		imports = append(imports, &ast.Import{Path: ast.RefTerm(ast.InputRootDocument, ast.StringTerm(root))})
 	}
-	compiler := p.compiler
+	compiler := e.policy.compiler
 	if compiler == nil { // the rules have mistakes, which must not hide this expression's
 		compiler = ast.NewCompiler().WithCapabilities(Capabilities()).WithDefaultRegoVersion(ast.RegoV2)
 		if strings.Contains(body.String(), "data.") {
-			return e, nil // without the rules, a function's arguments are not known
+			return nil // without the rules, a function's arguments are not known
 		}
 	}
 	var err error
 	e.body, err = compiler.QueryCompiler().WithContext(ast.NewQueryContext().WithImports(imports)).Compile(body)
 	if list, ok := errors.AsType[ast.Errors](err); ok && list[0].Code == ast.UnsafeVarErr {
-		return e, unknownRoot(body, roots)
+		return unknownRoot(body, roots)
 	}
-	return e, firstOf(err)
+	return firstOf(err)
 }
 
 func (e *Expr) checkRefs(body ast.Body, roots Roots) error {

@@ -105,7 +105,7 @@ func (p *Policy) run(query ast.Body, input exact.Object, tracer topdown.QueryTra
 	q := topdown.NewQuery(query).
 		WithCompiler(p.compiler).WithStore(p.store).WithTransaction(p.txn).WithBuiltins(p.builtins).
 		WithStrictBuiltinErrors(true).WithStrictObjects(true).WithCancel(cancel).WithMetrics(metrics.NoOp()).
-		WithInput(ast.NewTerm(ast.LazyObject(input)))
+		WithBaseCache(noCache{}).WithInput(ast.NewTerm(ast.LazyObject(input)))
 	if tracer != nil {
 		q = q.WithQueryTracer(tracer).WithIndexing(false) // the index would skip rules unseen
 	}
@@ -114,6 +114,12 @@ func (p *Policy) run(query ast.Body, input exact.Object, tracer topdown.QueryTra
 	}
 	return withoutValues(q.Iter(context.Background(), each))
 }
+
+// noCache stands in for the cache of converted data, which the store already holds converted.
+type noCache struct{}
+
+func (noCache) Get(ast.Ref) ast.Value  { return nil }
+func (noCache) Put(ast.Ref, ast.Value) {}
 
 // EvalError is a failure inside Rego. It is for the policy's author, not for a caller.
 type EvalError string

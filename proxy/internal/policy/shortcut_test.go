@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -25,12 +26,17 @@ func FuzzShortcuts(f *testing.F) {
 		`args.a`, `args.a + args.b`, `args.a - args.b - 1`, `args.a == args.b`, `args.a == "1"`, `money.minor(args.a, args.b)`,
 		`money.floor(args.a, "USD") - money.minor(args.b, "JPY")`, `money.decimal(args.a, "KWD")`, `money.number(args.a, "USD") == 1`,
 	} {
-		for _, compile := range []func(string, Roots) (*Expr, error){p.Value, p.Condition} {
+		for i, compile := range []func(string, Roots) (*Expr, error){p.Value, p.Condition} {
 			e, err := compile(text, roots)
 			if err != nil || e.short == nil {
 				f.Fatalf("%s has no shortcut: %v", text, err)
 			}
-			fast, slow = append(fast, e), append(slow, &Expr{policy: p, body: e.body})
+			evaluated := &Expr{policy: p}
+			body, err := parseBody([]string{string(resultVar) + " = ", ""}[i] + text)
+			if err := errors.Join(err, evaluated.compile(body, roots)); err != nil {
+				f.Fatal(err)
+			}
+			fast, slow = append(fast, e), append(slow, evaluated)
 		}
 	}
 	f.Fuzz(func(t *testing.T, a, b string) {
@@ -49,7 +55,7 @@ func FuzzShortcuts(f *testing.F) {
 		}
 		for i := range fast {
 			if got, want := outcome(fast[i], i%2 == 0), outcome(slow[i], i%2 == 0); got != want && !strings.Contains(want, string(errUnreadable)) {
-				t.Errorf("%s over %v: the shortcut gives %s, and the evaluator %s", fast[i].body, args, got, want)
+				t.Errorf("%s over %v: the shortcut gives %s, and the evaluator %s", slow[i].body, args, got, want)
 			}
 		}
 	})
