@@ -12,10 +12,10 @@ import (
 	"countersign/proxy"
 )
 
-// headroom is allocated and never touched, so it is not resident. It makes the
-// collector wait for so much more garbage: the live heap is small, and would
-// otherwise be collected a hundred times a second under load. Unlike a memory
-// limit, it does no harm when a large policy makes the heap large.
+// headroom makes the collector wait for so much more garbage: the live heap is
+// small, and would otherwise be collected a hundred times a second under load.
+// Unlike a memory limit, it does no harm when a large policy makes the heap large.
+// It is not resident, provided it is allocated before there are used pages to clear for it.
 const headroom = 16 << 20
 
 func serveCommand() *cobra.Command {
@@ -28,11 +28,11 @@ The policy is reloaded when its folder changes, and on SIGHUP.
 The log goes to standard error: as text on a terminal, otherwise as JSON.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			defer runtime.KeepAlive(make([]byte, headroom))
 			gateway, err := proxy.Open(cmd.Context(), configFile(cmd), newLog(level))
 			if err != nil {
 				return err
 			}
-			defer runtime.KeepAlive(make([]byte, headroom))
 			reloadOnHangup(gateway)
 			return errors.Join(gateway.Run(cmd.Context()), gateway.Close())
 		},

@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -36,7 +37,7 @@ type Verifier struct {
 	now    func() time.Time
 	name   string // the issuer and audience of the gateway's own tokens
 	keys   map[string]jwt.Keyfunc
-	cache  *lru.Cache[string, cached]
+	cache  *lru.Cache[[sha256.Size]byte, cached] // by the token's hash
 
 	mu    sync.Mutex
 	ahead map[string]time.Duration // by issuer; at most Leeway
@@ -51,7 +52,7 @@ type cached struct {
 func New(c *config.Config, ring *keys.Ring, now func() time.Time) (*Verifier, error) {
 	v := &Verifier{config: c, ring: ring, now: now, name: "urn:countersign:" + c.Environment, keys: map[string]jwt.Keyfunc{}}
 	v.ahead = map[string]time.Duration{}
-	v.cache, _ = lru.New[string, cached](cacheSize) // fails only for a size below 1
+	v.cache, _ = lru.New[[sha256.Size]byte, cached](cacheSize) // fails only for a size below 1
 	for _, issuer := range c.Issuers {
 		v.keys[issuer.URL] = (&discoveredKeys{issuer: issuer.URL, now: now}).find
 		if issuer.JWKSFile != "" {
@@ -74,8 +75,8 @@ func invalid(why error) error {
 // Agent verifies a token at the agents' listener: a delegated one, or the
 // issuer's own in the hands of a direct agent.
 func (v *Verifier) Agent(token string) (*Principal, error) {
-	now := v.now()
-	if hit, ok := v.cache.Get(token); ok && now.Before(hit.until) && now.Before(hit.principal.Expires) {
+	now, key := v.now(), sha256.Sum256([]byte(token))
+	if hit, ok := v.cache.Get(key); ok && now.Before(hit.until) && now.Before(hit.principal.Expires) {
 		return hit.principal, nil
 	}
 	p, client, err := v.principal(token)
@@ -92,7 +93,7 @@ func (v *Verifier) Agent(token string) (*Principal, error) {
 		return nil, invalid(errors.New("its issuer or agent is no longer trusted"))
 	}
 	if len(token) <= cachedBytes {
-		v.cache.Add(token, cached{p, now.Add(cacheLife)})
+		v.cache.Add(key, cached{p, now.Add(cacheLife)})
 	}
 	return p, nil
 }

@@ -94,7 +94,7 @@ func Open(dir string) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	reads, err := connect(path, readers, "query_only(true)")
+	reads, err := connect(path, readers, "query_only(true)", "cache_size(-500)") // every commit empties a reader's cache
 	if err != nil {
 		return nil, errors.Join(err, w.close())
 	}
