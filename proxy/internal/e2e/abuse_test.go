@@ -125,6 +125,19 @@ func TestARunawayPolicyRefusesTheCall(t *testing.T) {
 	}
 }
 
+func TestALimitInQuotesApprovesNothing(t *testing.T) {
+	t.Parallel()
+	w := gatewaytest.NewWorld(t)
+	w.Append("policy/data.yaml", "\nsmall: '500'\n")
+	w.Append("policy/create_refund.rego", "\nauto_approve contains \"small\" if {\n\tlimit := data.small\n\tinput.amount.minor <= limit\n}\n")
+	g := w.Start()
+	r := g.Refund(g.Token(demo.Alice), "O-1002", "R-3", "200").Refused(403, "denied")
+	if d := g.Decision(r); !slices.Equal(d.Reasons, []string{"policy_error"}) || !strings.Contains(d.Detail, "compared with a value of type string at ") {
+		t.Errorf("the audit says %v: %s", d.Reasons, d.Detail)
+	}
+	wantWrites(t, g, 0)
+}
+
 func TestSigtermFinishesTheSendUnderWay(t *testing.T) {
 	t.Parallel()
 	w := gatewaytest.NewWorld(t)

@@ -110,7 +110,14 @@ func (c *checker) check() {
 }
 
 func (c *checker) newCompiler() *ast.Compiler {
-	return ast.NewCompiler().SetErrorLimit(0).WithCapabilities(c.capabilities).WithDefaultRegoVersion(ast.RegoV2)
+	guard := ast.CompilerStageDefinition{Name: "GuardOrder", MetricName: "compile_stage_guard_order", Stage: func(compiled *ast.Compiler) *ast.Error {
+		for _, module := range compiled.Modules {
+			guardOrder(module)
+		}
+		return nil
+	}}
+	return ast.NewCompiler().SetErrorLimit(0).WithCapabilities(c.capabilities).WithDefaultRegoVersion(ast.RegoV2).
+		WithStageAfterID(ast.StageBuildRequiredCapabilities, guard)
 }
 
 // inputOf returns a tool's input; for tools.all, what any tool's may be.

@@ -107,6 +107,7 @@ func (e *Expr) compile(body ast.Body, roots Roots) error {
 	if list, ok := errors.AsType[ast.Errors](err); ok && list[0].Code == ast.UnsafeVarErr {
 		return unknownRoot(body, roots)
 	}
+	guardOrder(e.body)
 	return firstOf(err)
 }
 

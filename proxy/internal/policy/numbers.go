@@ -10,9 +10,8 @@ import (
 	"countersign/proxy/internal/exact"
 )
 
-// checkNumbers reports a setting that is used as a number and is not one. Rego
-// orders values of different types, and every number is less than "10000", so one
-// pair of quotes in data.yaml would lift a limit.
+// checkNumbers reports a setting that is plainly used as a number and is not one,
+// which would otherwise show only as refused calls.
 func (c *checker) checkNumbers(module *ast.Module, input *Shape) {
 	imports := importsOf(module)
 	need := func(operand *ast.Term, wrong func(any) bool, deeper ...*ast.Term) {

@@ -63,7 +63,7 @@ type Policy struct {
 // check expressions, so that their mistakes are reported too.
 func Compile(src Source, report *yamlfile.Report) *Policy {
 	p := &Policy{
-		builtins:    moneyBuiltins(src.Currencies),
+		builtins:    withGuardedOrder(moneyBuiltins(src.Currencies)),
 		conversions: conversions(src.Currencies),
 		timeout:     src.Timeout,
 		dataBroken:  src.DataBroken,
@@ -141,8 +141,12 @@ func withoutValues(err error) error {
 	if topdown.IsCancel(err) {
 		return EvalError("the evaluation took longer than limits.policy_time")
 	}
-	if at := failure.Location; at != nil && at.File != "" {
-		return EvalError(fmt.Sprintf("%s at %s:%d", failure.Code, at.File, at.Row))
+	return located(failure.Code, failure.Location)
+}
+
+func located(what string, at *ast.Location) EvalError {
+	if at != nil && at.File != "" {
+		return EvalError(fmt.Sprintf("%s at %s:%d", what, at.File, at.Row))
 	}
-	return EvalError(failure.Code)
+	return EvalError(what)
 }

@@ -1,0 +1,74 @@
+package policy_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/policy"
+	"countersign/proxy/internal/yamlfile"
+)
+
+const mixed = "a number is compared with a value of type "
+
+func compileRule(t *testing.T, body string) *policy.Policy {
+	t.Helper()
+	var report yamlfile.Report
+	p := policy.Compile(policy.Source{
+		Modules: map[string]string{
+			"pay.rego": "package tools.pay\ngrant contains \"ok\" if { " + body + " }\n",
+			"lib.rego": "package lib.own\nfits(a, b) if a <= b\nside(a, b) := \"low\" if { a == 0 } else := a < b\n",
+		},
+		Data: exact.Object{}, Inputs: map[string]*policy.Shape{"pay": policy.Object(map[string]*policy.Shape{"args": nil})}, Timeout: time.Minute,
+	}, &report)
+	if err := report.Err(); err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func TestANumberIsComparedOnlyWithANumber(t *testing.T) {
+	for _, body := range []string{
+		`5 < args.cap`, `5 <= args.cap`, `args.cap > 5`, `args.cap >= 5`, `lt(5, args.cap)`, `not 5 > args.cap`,
+		`cap := args.cap; fits := 5 < cap; fits`, `data.lib.own.fits(5, args.cap)`, `data.lib.own.side(5, args.cap)`,
+		`every n in [5] { n < args.cap }`, `count([n | some n in [5]; n < args.cap]) == 1`, `not { n := 5; n > args.cap }`,
+		`min([5, args.cap]) == 5`, `max({5, args.cap}) != 5`,
+	} {
+		p := compileRule(t, strings.ReplaceAll(body, "args.", "input.args."))
+		expression, err := p.Condition(body, policy.Roots{"args": nil})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for kind, limit := range map[string]any{"": exact.Int(9), "string": "1", "null": nil, "object": exact.Object{"USD": exact.Int(1)}} {
+			input := exact.Object{"args": exact.Object{"cap": limit}}
+			decision, ruleErr := p.Decide("pay", input, nil)
+			holds, expressionErr := expression.Holds(input)
+			got := fmt.Sprintf("%v %v %v; %v", decision.Grants, holds, ruleErr, expressionErr)
+			if kind == "" && got != "[ok] true <nil>; <nil>" {
+				t.Errorf("%s with a number: got %s", body, got)
+			}
+			if kind != "" && (!strings.HasPrefix(got, "[] false "+mixed+kind+" at ") || !strings.Contains(got, "; "+mixed+kind)) {
+				t.Errorf("%s with %s: got %s", body, kind, got)
+			}
+		}
+	}
+}
+
+func TestOtherComparisonsKeepTheirMeaning(t *testing.T) {
+	input := exact.Object{"args": exact.Object{"day": "2026-01-02"}}
+	for _, body := range []string{`input.args.day > "2026-01-01"`, `not 5 <= input.args.absent`, `input.args.day != 5`, `not max([])`} {
+		if decision, err := compileRule(t, body).Decide("pay", input, nil); err != nil || len(decision.Grants) != 1 {
+			t.Errorf("%s: got %v, %v", body, decision.Grants, err)
+		}
+	}
+}
+
+func TestRegoTestsCompareAsDecisionsDo(t *testing.T) {
+	const file = "package tools.pay\ntest_number if { grant.ok with input.args.cap as 9 }\ntest_text if { grant.ok with input.args.cap as \"1\" }\n"
+	results, err := compileRule(t, `5 < input.args.cap`).Test(t.Context(), map[string]string{"pay_test.rego": file}, func(string) bool { return true })
+	if err != nil || len(results) != 2 || results[0].Failures != nil || !strings.Contains(fmt.Sprint(results[1].Failures), mixed+"string at pay.rego:2") {
+		t.Errorf("got %+v, %v", results, err)
+	}
+}
