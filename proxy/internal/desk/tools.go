@@ -3,6 +3,7 @@ package desk
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"countersign/proxy/internal/catalog"
@@ -41,6 +42,12 @@ func (s *Seat) Tools(ctx context.Context) ([]string, error) {
 	return names, nil
 }
 
+// Pausable names the tools that a pause can stop, in order.
+func (s *Seat) Pausable(ctx context.Context) ([]string, error) {
+	writes, err := s.pausable(ctx)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(writes)), func(tool string) bool { return !writes[tool] }), err
+}
+
 // pausable says of each tool whether it writes, in the version in force or in any
 // that a replica has loaded.
 func (s *Seat) pausable(ctx context.Context) (map[string]bool, error) {
@@ -58,7 +65,9 @@ func (s *Seat) pausable(ctx context.Context) (map[string]bool, error) {
 	writes := map[string]bool{}
 	for version := range versions {
 		c, err := s.desk.Shelf.Version(ctx, version)
-		if err != nil {
+		if err != nil && version != policy.Active {
+			continue // another replica's trouble must not stand in the way of a pause
+		} else if err != nil {
 			return nil, err
 		}
 		for name, tool := range c.Tools {

@@ -1,6 +1,7 @@
 package web_test
 
 import (
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -8,6 +9,22 @@ import (
 	"countersign/proxy/internal/demo"
 	"countersign/proxy/internal/gatewaytest"
 )
+
+func TestACandidatesToolCanBePausedFromThePage(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	if err := os.CopyFS(w.Path("next"), os.DirFS(w.Path("policy"))); err != nil {
+		t.Fatal(err)
+	}
+	w.Append("countersign.yaml", "candidate: {policy: next, enforce: {tenants: [acme]}}\n")
+	w.Edit("next/tools.yaml", "\ntools:\n", "\ntools:\n  ping: {scope: 'orders:read', risk: reversible, send: {upstream: shop, request: POST /ping}}\n")
+	g := start(w)
+	olga := signIn(g, demo.Operator)
+	gatewaytest.Eventually(t, "the form to offer the tool", func() bool { return strings.Contains(olga.get("/controls").text(), "Ping") })
+	olga.get("/controls").press("pause", "what", "proposals", "tool", "ping").is(200)
+	g.Call(g.Token(demo.Alice), "POST /countersign/tools/ping", "").Refused(503, "paused")
+	wantWrites(g, 0)
+}
 
 func TestAnOperatorResolvesAnUnknownOutcomeAndDismissesAWebhook(t *testing.T) {
 	t.Parallel()
