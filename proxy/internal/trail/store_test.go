@@ -1,12 +1,15 @@
 package trail_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -123,6 +126,37 @@ func (d *dying) Commit(ctx context.Context, c *store.Commit) error {
 
 func (d *dying) TrimLog(ctx context.Context, tenant string, through int64) error {
 	return d.write(func() error { return d.Store.TrimLog(ctx, tenant, through) })
+}
+
+func TestLongWorkTellsItsProgress(t *testing.T) {
+	r := newRig(t)
+	r.add("acme", 3000)
+	r.add("globex", 500)
+	r.seal()
+	var steps []int64
+	follow := func(whole int64) func(done, total int64) {
+		steps = nil
+		return func(done, total int64) {
+			if steps = append(steps, done); total != whole || !slices.IsSorted(steps) {
+				t.Fatalf("told %v of %d, want a rise to %d", steps, total, whole)
+			}
+		}
+	}
+	var out bytes.Buffer
+	r.must((&trail.Export{Ledger: r.ledger, Tenant: store.AnyTenant, Progress: follow(3500)}).Run(t.Context(), &out))
+	if len(steps) < 3 || steps[len(steps)-1] != 3500 {
+		t.Errorf("the export told %v", steps)
+	}
+
+	file, size := filepath.Join(r.dir, "export.jsonl"), int64(out.Len())
+	r.must(os.WriteFile(file, out.Bytes(), 0o600))
+	r.must(proof.ReadFiles(t.Context(), []string{file}, func(_ context.Context, _ string, from io.Reader) error {
+		_, err := io.Copy(io.Discard, from)
+		return err
+	}, follow(size)))
+	if len(steps) < 3 || steps[len(steps)-1] != size {
+		t.Errorf("reading %d bytes told %v", size, steps)
+	}
 }
 
 func TestReplicasSealAtOnce(t *testing.T) {
