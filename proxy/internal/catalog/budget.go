@@ -77,7 +77,7 @@ func (b *Budget) applyTo(at *yamlfile.Node, t *Tool) {
 		at.Errorf("%s is a read, and in_flight counts writes", t.Name)
 	case slices.Contains(b.Per, "payee") && (t.Amount == nil || t.Amount.Payee == nil):
 		at.Errorf(`%s has no "payee" to count by`, t.Name)
-	case slices.Contains(b.Per, "resource") && t.Lock == nil && (len(t.Loads) != 1 || t.Loads[0].Each != nil):
+	case slices.Contains(b.Per, "resource") && t.Counted() == nil:
 		at.Errorf("%s has no one resource to count by: it must lock one, or load only one", t.Name)
 	case !b.Denies() && t.Risk != Read && t.Approval == nil && b.Approval == nil:
 		at.Errorf(`this budget can hold %s, so one of them states "approval"`, t.Name)

@@ -90,6 +90,15 @@ func (l *Load) IDs(roots exact.Object) ([]any, error) {
 	return ids, nil
 }
 
+// Counted returns the load whose thing a budget `per: [resource]` counts by: the
+// locked one, or the only one. It is nil if there is neither.
+func (t *Tool) Counted() *Load {
+	if t.Lock == nil && len(t.Loads) == 1 && t.Loads[0].Each == nil {
+		return t.Loads[0]
+	}
+	return t.Lock
+}
+
 // chooseLock finds the resource of which one write at a time may be under way.
 func (c *compiler) chooseLock(t *Tool) {
 	at := t.At.Key("lock")
@@ -103,8 +112,8 @@ func (c *compiler) chooseLock(t *Tool) {
 		if checkName(at, "load", t.LockName, loads) {
 			t.Lock = loads[t.LockName]
 		}
-	case len(t.Loads) == 1 && t.Loads[0].Each == nil:
-		t.Lock = t.Loads[0]
+	case t.Counted() != nil:
+		t.Lock = t.Counted()
 	case len(t.Loads) > 0:
 		t.At.Errorf(`"lock" is required when a write loads several things: name one of them, or say none`)
 		return

@@ -104,6 +104,18 @@ func TestALateResendIsChargedAnew(t *testing.T) {
 	g.wantWrites(3)
 }
 
+func TestALateResendIsChargedToItsResource(t *testing.T) {
+	g := resendingTill(t, withBudget("per: [resource], window: 1h, calls: 1, over: deny"))
+	id := g.unknownAndPaused()
+	g.later(2 * time.Hour)
+	g.operate("DELETE /pauses/sending")
+	g.later(30 * time.Minute)
+	g.reaches(id, "succeeded")
+	g.refund("O-1001", "1").Is(429)
+	g.refund("O-1002", "1").Is(201)
+	g.wantWrites(3)
+}
+
 func TestResendGoesOnOnceItsEnvironmentIsBack(t *testing.T) {
 	g := resendingTill(t)
 	id := g.unknownAndPaused()

@@ -89,7 +89,7 @@ func (p *pass) readLock(ctx context.Context, fetches []*fetch) (restart bool, er
 		resource := operation.Resource{Kind: f.load.Kind, ID: f.text}
 		switch {
 		case f.load != p.tool.Lock:
-			if len(p.tool.Loads) == 1 && f.load.Each == nil {
+			if f.load == p.tool.Counted() {
 				p.resource = resource
 			}
 		case p.lock == nil:

@@ -31,7 +31,7 @@ type pass struct {
 
 	task     *ledger.Doc[ledger.Task] // nil without a task
 	lock     *ledger.Lock             // nil without a lock; read before the facts
-	resource operation.Resource       // the locked one, or the only one
+	resource operation.Resource       // of the tool's Counted load
 	loaded   loaded
 
 	amount   *money.Amount

@@ -90,11 +90,11 @@ func (o *Operation) Release() []Charge {
 // Renew takes off the budget charges whose windows have ended, and returns the
 // limits that make them again. Money that a resend moves counts when it moves.
 func (o *Operation) Renew(tool *catalog.Tool, now time.Time) []Limit {
-	use := Use{Tool: tool, Caller: &o.Caller, Resource: o.Lock, Amount: o.Amount, Now: now}
-	for kind, ids := range o.Resources {
-		if o.Lock.Kind == "" && len(ids) > 0 { // a budget per resource then has only one
-			use.Resource = Resource{kind, ids[0]}
-		}
+	use := Use{Tool: tool, Caller: &o.Caller, Amount: o.Amount, Now: now}
+	if load := tool.Counted(); load != nil {
+		id, _ := exact.Lookup(o.Facts, load.Name, "id")
+		use.Resource.Kind = load.Kind
+		use.Resource.ID, _ = exact.Text(id)
 	}
 	var renewed []Limit
 	for _, limit := range use.Limits() {
