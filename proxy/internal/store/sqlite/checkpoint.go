@@ -1,5 +1,7 @@
 package sqlite
 
+import "time"
+
 // A checkpoint copies the WAL's pages into the database and syncs it, and the
 // commit that sets one off waits for it, as do all behind it. So most of the work
 // is done ahead, beside the writer, whose own checkpoint finds little left.
@@ -10,13 +12,16 @@ const (
 	// SQLite syncs the database only after a pass that no commit overtook, which the
 	// first, being long, never is.
 	checkpointPasses = 3
+
+	checkpointRest = 10 * time.Millisecond // between looks at the WAL
 )
 
 // checkpointer only saves time: if it fails or falls behind, the writer does it all.
 type checkpointer struct {
-	db    *statements
-	grown chan struct{}
-	ended chan struct{}
+	db      *statements
+	grown   chan struct{}
+	closing chan struct{}
+	closed  chan struct{}
 }
 
 func startCheckpointer(path string) (*checkpointer, error) {
@@ -24,7 +29,7 @@ func startCheckpointer(path string) (*checkpointer, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &checkpointer{db: &statements{on: pool}, grown: make(chan struct{}, 1), ended: make(chan struct{})}
+	c := &checkpointer{db: &statements{on: pool}, grown: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{})}
 	go c.loop()
 	return c, nil
 }
@@ -38,21 +43,34 @@ func (c *checkpointer) poke() {
 }
 
 func (c *checkpointer) loop() {
-	defer close(c.ended)
-	for range c.grown {
-		var busy, pages, copied int
-		err := c.db.scan(`PRAGMA wal_checkpoint(NOOP)`, nil, &busy, &pages, &copied)
-		if err != nil || pages-copied < checkpointAhead {
-			continue
+	defer close(c.closed)
+	for {
+		select {
+		case <-c.grown:
+			c.look()
+		case <-c.closing:
+			return
 		}
-		for range checkpointPasses {
-			_ = c.db.exec(`PRAGMA wal_checkpoint(PASSIVE)`)
+		select {
+		case <-time.After(checkpointRest):
+		case <-c.closing:
+			return
 		}
 	}
 }
 
+func (c *checkpointer) look() {
+	var busy, pages, copied int
+	if err := c.db.scan(`PRAGMA wal_checkpoint(NOOP)`, nil, &busy, &pages, &copied); err != nil || pages-copied < checkpointAhead {
+		return
+	}
+	for range checkpointPasses {
+		_ = c.db.exec(`PRAGMA wal_checkpoint(PASSIVE)`)
+	}
+}
+
 func (c *checkpointer) stop() error {
-	close(c.grown)
-	<-c.ended
+	close(c.closing)
+	<-c.closed
 	return c.db.close()
 }
