@@ -13,7 +13,9 @@ const (
 	// first, being long, never is.
 	checkpointPasses = 3
 
-	checkpointRest = 10 * time.Millisecond // between looks at the WAL
+	// Between looks at the WAL. On a full disk, each pass would copy it all again.
+	checkpointRest = 10 * time.Millisecond
+	failedRest     = time.Minute
 )
 
 // checkpointer only saves time: if it fails or falls behind, the writer does it all.
@@ -45,28 +47,30 @@ func (c *checkpointer) poke() {
 func (c *checkpointer) loop() {
 	defer close(c.closed)
 	for {
+		rest := checkpointRest
 		select {
 		case <-c.grown:
-			c.look()
+			if c.look() != nil {
+				rest = failedRest
+			}
 		case <-c.closing:
 			return
 		}
 		select {
-		case <-time.After(checkpointRest):
+		case <-time.After(rest):
 		case <-c.closing:
 			return
 		}
 	}
 }
 
-func (c *checkpointer) look() {
+func (c *checkpointer) look() error {
 	var busy, pages, copied int
-	if err := c.db.scan(`PRAGMA wal_checkpoint(NOOP)`, nil, &busy, &pages, &copied); err != nil || pages-copied < checkpointAhead {
-		return
+	err := c.db.scan(`PRAGMA wal_checkpoint(NOOP)`, nil, &busy, &pages, &copied)
+	for pass := 0; err == nil && pages-copied >= checkpointAhead && pass < checkpointPasses; pass++ {
+		err = c.db.exec(`PRAGMA wal_checkpoint(PASSIVE)`)
 	}
-	for range checkpointPasses {
-		_ = c.db.exec(`PRAGMA wal_checkpoint(PASSIVE)`)
-	}
+	return err
 }
 
 func (c *checkpointer) stop() error {
