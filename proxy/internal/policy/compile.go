@@ -112,7 +112,9 @@ func (c *checker) check() {
 func (c *checker) newCompiler() *ast.Compiler {
 	guard := ast.CompilerStageDefinition{Name: "GuardOrder", MetricName: "compile_stage_guard_order", Stage: func(compiled *ast.Compiler) *ast.Error {
 		for _, module := range compiled.Modules {
-			guardOrder(module)
+			if err := guardOrder(module); err != nil {
+				return err
+			}
 		}
 		return nil
 	}}

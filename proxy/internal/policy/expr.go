@@ -107,7 +107,9 @@ func (e *Expr) compile(body ast.Body, roots Roots) error {
 	if list, ok := errors.AsType[ast.Errors](err); ok && list[0].Code == ast.UnsafeVarErr {
 		return unknownRoot(body, roots)
 	}
-	guardOrder(e.body)
+	if err := guardOrder(e.body); err != nil {
+		return errors.New(describe(err))
+	}
 	return firstOf(err)
 }
 

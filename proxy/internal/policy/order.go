@@ -18,17 +18,26 @@ func orderings() []*ast.Builtin {
 	return []*ast.Builtin{ast.LessThan, ast.LessThanEq, ast.GreaterThan, ast.GreaterThanEq, ast.Min, ast.Max}
 }
 
-// guardOrder changes a compiled module or query.
-func guardOrder(compiled any) {
+// guardOrder changes a compiled module or query. It refuses a `with` that names an
+// ordering, which would miss the guarded one or bring the other back.
+func guardOrder(compiled any) (err *ast.Error) {
 	ast.WalkExprs(compiled, func(expr *ast.Expr) bool {
-		for _, builtin := range orderings() {
-			if expr.IsCall() && expr.Operator().Equal(builtin.Ref()) {
-				call := expr.Terms.([]*ast.Term)
-				call[0] = ast.RefTerm(ast.VarTerm(guarded + builtin.Name)).SetLocation(call[0].Location)
+		for _, with := range expr.With {
+			if isOrdering(with.Target) || isOrdering(with.Value) {
+				err = ast.NewError(ast.CompileErr, with.Location, `"with" cannot replace a comparison, min or max, nor use one as a replacement`)
 			}
+		}
+		if call, ok := expr.Terms.([]*ast.Term); ok && isOrdering(call[0]) {
+			call[0] = ast.RefTerm(ast.VarTerm(guarded + call[0].String())).SetLocation(call[0].Location)
 		}
 		return false
 	})
+	return err
+}
+
+func isOrdering(term *ast.Term) bool {
+	ref, _ := asRef(term)
+	return len(ref) == 1 && slices.ContainsFunc(orderings(), func(builtin *ast.Builtin) bool { return ref[0].Value == ast.Var(builtin.Name) })
 }
 
 // withGuardedOrder adds the guarded builtins to others.

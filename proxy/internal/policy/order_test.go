@@ -65,10 +65,21 @@ func TestOtherComparisonsKeepTheirMeaning(t *testing.T) {
 	}
 }
 
+func TestWithCannotGoAroundTheGuard(t *testing.T) {
+	p := compileRule(t, `data.lib.own.fits(1, 2) with input.args.max as 5`)
+	for _, body := range []string{`max([1, 2]) == 7 with max as 7`, `data.lib.own.fits(5, 6) with data.lib.own.fits as lt`} {
+		_, expressionErr := p.Condition(body, nil)
+		_, ruleErr := p.Test(t.Context(), map[string]string{"t.rego": "package lib.t\ntest_it if { " + body + " }"}, func(string) bool { return true })
+		if !strings.Contains(fmt.Sprint(expressionErr), `"with" cannot`) || !strings.Contains(fmt.Sprint(ruleErr), `t.rego:2: "with" cannot`) {
+			t.Errorf("%s: got %v and %v", body, expressionErr, ruleErr)
+		}
+	}
+}
+
 func TestRegoTestsCompareAsDecisionsDo(t *testing.T) {
 	const file = "package tools.pay\ntest_number if { grant.ok with input.args.cap as 9 }\ntest_text if { grant.ok with input.args.cap as \"1\" }\n"
 	results, err := compileRule(t, `5 < input.args.cap`).Test(t.Context(), map[string]string{"pay_test.rego": file}, func(string) bool { return true })
-	if err != nil || len(results) != 2 || results[0].Failures != nil || !strings.Contains(fmt.Sprint(results[1].Failures), mixed+"string at pay.rego:2") {
+	if err != nil || len(results) != 2 || results[0].Failures != nil || fmt.Sprint(results[1].Failures) != "["+mixed+"string at pay.rego:2]" {
 		t.Errorf("got %+v, %v", results, err)
 	}
 }

@@ -81,7 +81,9 @@ func (p *Policy) testBuiltins() []*tester.Builtin {
 }
 
 func failures(r *tester.Result) []string {
-	if r.Error != nil {
+	if own, ok := errors.AsType[EvalError](r.Error); ok {
+		return []string{own.Error()}
+	} else if r.Error != nil {
 		return []string{r.Error.Error()}
 	}
 	if !r.Fail {
