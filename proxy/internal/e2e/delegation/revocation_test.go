@@ -24,7 +24,9 @@ func atConsole(g *gateway, kind, name, _ string) {
 }
 
 func atCommandLine(g *gateway, kind, name, _ string) {
-	if output, code := g.Command("revoke", "--"+kind, name); code != 0 || !strings.Contains(output, "stopped: 2.") {
+	// The worker may end the queued operation first, and then the command counts only the held one.
+	output, code := g.Command("revoke", "--"+kind, name)
+	if code != 0 || (!strings.Contains(output, "stopped: 2.") && !strings.Contains(output, "stopped: 1.")) {
 		g.T.Fatalf("exit code %d: %s", code, output)
 	}
 }
