@@ -76,7 +76,11 @@ func (s *Seat) checkTarget(ctx context.Context, tenant, tool string) error {
 	if tool == "" {
 		return nil
 	}
-	writes, err := s.pausable(ctx)
+	policy, err := s.Policy(ctx)
+	if err != nil {
+		return err
+	}
+	writes, err := s.pausable(ctx, policy)
 	switch write, known := writes[tool]; {
 	case err != nil || len(writes) == 0:
 		return err

@@ -2,7 +2,6 @@ package desk
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -42,18 +41,17 @@ func (s *Seat) Tools(ctx context.Context) ([]string, error) {
 	return names, nil
 }
 
-// Pausable names the tools that a pause can stop, in order.
-func (s *Seat) Pausable(ctx context.Context) ([]string, error) {
-	writes, err := s.pausable(ctx)
+// Pausable names the tools that a pause can stop, in order, given what Policy returned.
+func (s *Seat) Pausable(ctx context.Context, policy *Policy) ([]string, error) {
+	writes, err := s.pausable(ctx, policy)
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(writes)), func(tool string) bool { return !writes[tool] }), err
 }
 
 // pausable says of each tool whether it writes, in the version in force or in any
 // that a replica has loaded.
-func (s *Seat) pausable(ctx context.Context) (map[string]bool, error) {
-	policy, err := s.Policy(ctx)
-	replicas, replicasErr := s.desk.Shelf.Replicas(ctx)
-	if err := errors.Join(err, replicasErr); err != nil || policy.Active == "" {
+func (s *Seat) pausable(ctx context.Context, policy *Policy) (map[string]bool, error) {
+	replicas, err := s.desk.Shelf.Replicas(ctx)
+	if err != nil || policy.Active == "" {
 		return nil, err
 	}
 	versions := map[string]bool{policy.Active: true}

@@ -30,7 +30,7 @@ func controlsPage(v *visit) (_ *view, err error) {
 	}
 	c.Revocations = c.Revocations[:min(len(c.Revocations), shownRevocations)]
 	c.Policy.Versions = c.Policy.Versions[:min(len(c.Policy.Versions), shownVersions)]
-	c.Tools, err = v.seat.Pausable(v.Context())
+	c.Tools, err = v.seat.Pausable(v.Context(), c.Policy)
 	return &view{template: "controls", Title: "Controls", Tab: "controls", Data: c}, err
 }
 
