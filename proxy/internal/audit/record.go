@@ -58,6 +58,9 @@ const (
 // Recheck is the Action of a Decision about an operation that is already stored.
 const Recheck = "recheck"
 
+// Correction is the Action of an Observation in which a late sender overturns a failure.
+const Correction = "correction"
+
 // Record is one entry. Each event fills the fields that apply to it.
 type Record struct {
 	Format  int       `json:"v"`

@@ -28,9 +28,14 @@ func (g *Gate) send(ctx context.Context, e *ledger.Entry, tool *catalog.Tool) *l
 	seen := g.deliver(ctx, e.Op, tool)
 	took := time.Since(began)
 
+	corrected := false
 	observe := func(tx *ledger.Tx, op *operation.Operation) error {
-		op.Sent(attempt, seen, tx.Now())
-		tx.Record(observation(op, "reply", seen)).Timings.Upstream = took
+		source := "reply"
+		if corrected = op.Sent(attempt, seen, tx.Now()); corrected {
+			source = audit.Correction
+			tx.Charge(op, op.Owed(tool, tx.Now())...)
+		}
+		tx.Record(observation(op, source, seen)).Timings.Upstream = took
 		if op.Caller.Task != nil && seen.Result != nil {
 			// The write has happened, so its result counts even past the limit.
 			for _, limit := range (operation.Use{Caller: &op.Caller, Now: tx.Now()}).Task(0, int64(len(exact.Encode(seen.Result))), g.Ledger.Retention) {
@@ -43,6 +48,10 @@ func (g *Gate) send(ctx context.Context, e *ledger.Entry, tool *catalog.Tool) *l
 	for try := 1; ; try++ {
 		var err error
 		if e, err = g.Ledger.Update(ctx, e, observe); err == nil {
+			if corrected {
+				g.Log.Error("an operation that was called failed may have taken effect; check whether it was also done again",
+					"operation_id", e.Op.ID, "tenant", e.Op.Caller.Tenant, "state", e.Op.State, "reference", e.Op.Reference)
+			}
 			return e
 		}
 		if try == storeTries {
@@ -55,14 +64,8 @@ func (g *Gate) send(ctx context.Context, e *ledger.Entry, tool *catalog.Tool) *l
 
 func (g *Gate) deliver(ctx context.Context, op *operation.Operation, tool *catalog.Tool) catalog.Observation {
 	// A process that was frozen past its claim must not send: others may by now
-	// have concluded that nothing was.
-	left := op.SendBy().Sub(g.Ledger.Now())
-	if left <= 0 {
-		return catalog.Observation{Verdict: catalog.Retry, Note: "the claim ran out before the request left"}
-	}
-	ctx, cancel := context.WithTimeout(ctx, left)
-	defer cancel()
-	reply, err := g.Upstreams.Write(ctx, op.Caller.Tenant, &op.Request)
+	// have concluded that nothing was sent.
+	reply, err := g.Upstreams.Write(ctx, op.Caller.Tenant, &op.Request, op.SendBy())
 	switch {
 	case errors.Is(err, upstream.ErrNotSent):
 		return catalog.Observation{Verdict: catalog.Retry, Note: err.Error()}

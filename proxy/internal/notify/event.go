@@ -3,6 +3,7 @@ package notify
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"time"
 
 	"countersign/proxy/internal/exact"
@@ -81,6 +82,9 @@ func eventOf(op *operation.Operation, now time.Time) event {
 		}
 	}
 	id := "evt_" + exact.Key(op.ID, exact.Int(int64(op.Revision)), string(op.State))
+	if op.Corrections > 0 { // it can enter a state again, and receivers drop an id that they have seen
+		id += "_" + strconv.Itoa(op.Corrections)
+	}
 	return event{ID: id, Type: "operation." + string(op.State), Timestamp: now, Data: d}
 }
 

@@ -87,17 +87,32 @@ func (o *Operation) Release() []Charge {
 	return released
 }
 
-// Renew takes off the budget charges whose windows have ended, and returns the
-// limits that make them again. Money that a resend moves counts when it moves.
-func (o *Operation) Renew(tool *catalog.Tool, now time.Time) []Limit {
+// limits returns what a send of the operation would be charged to now.
+func (o *Operation) limits(tool *catalog.Tool, now time.Time) []Limit {
 	use := Use{Tool: tool, Caller: &o.Caller, Amount: o.Amount, Now: now}
 	if load := tool.Counted(); load != nil {
 		id, _ := exact.Lookup(o.Facts, load.Name, "id")
 		use.Resource.Kind = load.Kind
 		use.Resource.ID, _ = exact.Text(id)
 	}
+	return use.Limits()
+}
+
+// Owed returns the charges for a send that turns out to have happened. They are
+// made even past their limits, because it is too late to refuse.
+func (o *Operation) Owed(tool *catalog.Tool, now time.Time) []Limit {
+	owed := o.limits(tool, now)
+	for i := range owed {
+		owed[i].Lift()
+	}
+	return owed
+}
+
+// Renew takes off the budget charges whose windows have ended, and returns the
+// limits that make them again. Money that a resend moves counts when it moves.
+func (o *Operation) Renew(tool *catalog.Tool, now time.Time) []Limit {
 	var renewed []Limit
-	for _, limit := range use.Limits() {
+	for _, limit := range o.limits(tool, now) {
 		lapsed := func(c Charge) bool { return c.Counter == limit.Counter && c.Measure == Spent && !now.Before(c.Until) }
 		if !slices.ContainsFunc(o.Charges, lapsed) {
 			continue

@@ -48,6 +48,12 @@ type Operation struct {
 	Checks   int       `json:"checks,omitempty"`   // steps that showed nothing new, for backing off
 	Nudged   bool      `json:"nudged,omitempty"`   // a provider's event has made a lookup due
 
+	// Presumed means that the operation failed because nobody could find it at the
+	// upstream. A sender that was frozen can still prove that wrong.
+	Presumed    bool     `json:"presumed,omitempty"`
+	Corrections int      `json:"corrections,omitempty"` // how often a sender has done so
+	Replaces    []string `json:"replaces,omitempty"`    // the presumed failures whose `unique_by` values this one took
+
 	Status    int    `json:"status,omitempty"` // the upstream's, for a send that succeeded
 	Result    any    `json:"result,omitempty"`
 	Reference string `json:"reference,omitempty"`

@@ -3,6 +3,7 @@ package operation
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"countersign/proxy/internal/catalog"
@@ -46,9 +47,18 @@ func (o *Operation) claim(timeout time.Duration, now time.Time) {
 // SendBy returns when the claim's owner must have given up.
 func (o *Operation) SendBy() time.Time { return o.Deadline.Add(-Grace / 2) }
 
-// Sent applies what the sender of an attempt saw. A sender that comes back
-// after its claim was given up can still settle what is unknown.
-func (o *Operation) Sent(attempt int, seen catalog.Observation, now time.Time) {
+// Sent applies what the sender of an attempt saw.
+//
+// A sender that was frozen may come back after its claim ran out, and its request
+// may have left only just now. What it saw still settles an unknown outcome, and
+// overturns a failure that was only presumed. Sent reports whether it did the
+// latter; the caller must then make the operation's charges again.
+func (o *Operation) Sent(attempt int, seen catalog.Observation, now time.Time) (corrected bool) {
+	late := attempt != o.Attempts || !o.Claimed || !now.Before(o.Deadline)
+	mayHaveEffect := !slices.Contains([]catalog.Verdict{catalog.Retry, catalog.Refused, catalog.Failed}, seen.Verdict)
+	if late && mayHaveEffect {
+		o.LastSentAt = now // so that `absent_after` starts again
+	}
 	if attempt == o.Attempts {
 		o.Claimed = false
 	}
@@ -68,7 +78,13 @@ func (o *Operation) Sent(attempt int, seen catalog.Observation, now time.Time) {
 	case !o.Claimed && o.State == Unknown:
 		// The refusal of a resend says nothing about the send before it.
 		o.Saw(seen, now)
+	case o.Presumed && mayHaveEffect:
+		seen.Note = "it had been called failed, and then its sender reported back"
+		o.Corrections++
+		o.become(stateOf(seen.Verdict), seen, now)
+		return true
 	}
+	return false
 }
 
 // Abandon gives up a claim whose deadline has passed: its sender crashed or
@@ -111,6 +127,7 @@ func (o *Operation) Saw(seen catalog.Observation, now time.Time) bool {
 		seen.Note = "a complete listing does not have it"
 	}
 	o.become(to, seen, now)
+	o.Presumed = seen.Verdict == catalog.Absent
 	return true
 }
 
@@ -176,8 +193,9 @@ func (o *Operation) Resolve(to State, person *identity.Person, comment string, n
 	case o.Claimed || (to == Failed && now.Before(o.Deadline)):
 		return o.wrongState("The request may still reach the upstream until %s. Resolve it after that.", o.Deadline.Format(time.RFC3339))
 	}
+	presumed := to == Failed && o.State == Unknown
 	o.move(to, Event{At: now, By: person, Note: "resolved by a person", Comment: comment})
-	o.Checks = 0
+	o.Checks, o.Presumed = 0, presumed
 	o.schedule(time.Time{}, now) // it is watched like any other success
 	return nil
 }

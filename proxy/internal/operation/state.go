@@ -48,6 +48,8 @@ func (s State) next() []State {
 		return []State{Succeeded, Failed}
 	case Succeeded:
 		return []State{Failed} // seen during `watch`
+	case Failed:
+		return []State{Succeeded, Pending, Unknown} // a late sender corrects a presumed failure
 	}
 	return nil
 }
@@ -72,6 +74,7 @@ func (o *Operation) move(to State, e Event, reasons ...string) {
 	}
 	o.State, o.Reasons, e.What = to, reasons, string(to)
 	o.log(e)
+	o.FinishedAt, o.Presumed = time.Time{}, false
 	if to.Final() {
 		o.FinishedAt, o.Due = e.At, time.Time{}
 	}

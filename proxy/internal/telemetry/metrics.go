@@ -36,6 +36,7 @@ type Metrics struct {
 
 	decisions, reasons, outcomes, shadows *prometheus.CounterVec
 	policyTime, upstreamTime              *prometheus.HistogramVec
+	corrections                           prometheus.Counter
 
 	tools sync.Map // name → *toolMetrics
 }
@@ -65,6 +66,7 @@ func NewMetrics(gauges *Gauges) *Metrics {
 		decisions:    counter("decisions_total", "Decisions, those of queued operations included.", "tool", "decision"),
 		reasons:      counter("decision_reasons_total", "The true reasons of decisions. One decision can have several.", "tool", "decision", "reason"),
 		outcomes:     counter("observations_total", "What a reply, a lookup or a deadline showed of a write.", "tool", "source", "outcome"),
+		corrections:  counter("corrections_total", "Operations that were called failed, and whose late sender then showed that they may have happened.").WithLabelValues(),
 		shadows:      counter("shadow_decisions_total", "Calls that a second policy version decided in shadow.", "tool", "result"),
 		policyTime:   histogram("policy_seconds", "The time that a decision spent in the rules.", 25*time.Microsecond, "tool"),
 		upstreamTime: histogram("upstream_seconds", "The time that a decision's reads, or a write, waited for the upstream.", time.Millisecond, "tool", "kind"),
@@ -94,6 +96,9 @@ func (m *Metrics) Count(r *audit.Record) {
 	case audit.Observation:
 		for _, outcome := range r.Reasons {
 			m.outcomes.WithLabelValues(r.Tool, r.Action, outcome).Inc()
+		}
+		if r.Action == audit.Correction {
+			m.corrections.Inc()
 		}
 		observe(m.tool(r.Tool).send, r.Timings.Upstream)
 	}

@@ -63,7 +63,7 @@ func TestEachTenantHasItsOwnAccount(t *testing.T) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
-	_, err := f.Write(t.Context(), "initech", f.address("acme", &upstream.Request{Method: http.MethodPost}))
+	_, err := f.Write(t.Context(), "initech", f.address("acme", &upstream.Request{Method: http.MethodPost}), f.deadline())
 	if !errors.Is(err, upstream.ErrNoAccount) || shared.calls() != 2 {
 		t.Errorf("an unlisted tenant: %v after %d calls", err, shared.calls())
 	}

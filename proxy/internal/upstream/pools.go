@@ -17,10 +17,12 @@ const (
 
 // pools are one upstream's connections.
 type pools struct {
-	reads  http.RoundTripper
+	reads http.RoundTripper
+	// Writes use HTTP/1.1. A connection then carries one request at a time, so it
+	// can refuse to write that request once its deadline has passed.
 	writes http.RoundTripper
 	// net/http resends a request that has no body if its reused connection dies,
-	// so such a write gets an HTTP/1 connection of its own.
+	// so such a write gets a connection of its own.
 	fresh http.RoundTripper
 
 	transports []*http.Transport
@@ -37,11 +39,13 @@ func newPools(name string, settings *config.ClientTLS, options Options) (pools, 
 	if reads.TLSClientConfig, err = settings.Load(); err != nil {
 		return pools{}, err
 	}
-	writes, fresh := reads.Clone(), reads.Clone()
-	writes.IdleConnTimeout = writeIdleTime
-	fresh.DisableKeepAlives, fresh.Protocols = true, new(http.Protocols)
-	fresh.Protocols.SetHTTP1(true)
-	fresh.TLSClientConfig.NextProtos = nil
+	writes := reads.Clone()
+	writes.IdleConnTimeout, writes.DialContext = writeIdleTime, dialSockets(reads.DialContext)
+	writes.Protocols = new(http.Protocols)
+	writes.Protocols.SetHTTP1(true)
+	writes.TLSClientConfig.NextProtos = nil
+	fresh := writes.Clone()
+	fresh.DisableKeepAlives = true
 
 	p := pools{reads, writes, fresh, []*http.Transport{reads, writes}}
 	if wrap := options.Wrap; wrap != nil {

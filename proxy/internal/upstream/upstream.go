@@ -15,7 +15,6 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"countersign/proxy/internal/config"
@@ -134,15 +133,24 @@ func (d Destination) Address(r *Request) {
 
 // Read sends a request that changes nothing.
 func (c *Client) Read(ctx context.Context, tenant string, r *Request) (*Response, error) {
-	return c.send(ctx, tenant, r, false)
+	return c.send(ctx, tenant, r, nil)
 }
 
-// Write sends a request once, with the write credential.
-func (c *Client) Write(ctx context.Context, tenant string, r *Request) (*Response, error) {
-	return c.send(ctx, tenant, r, true)
+// Write sends a request once, with the write credential. No byte of it leaves
+// after the deadline, which is a time on the clock in the Options.
+func (c *Client) Write(ctx context.Context, tenant string, r *Request, deadline time.Time) (*Response, error) {
+	permit := newPermit(c.options.Now, deadline)
+	ctx, cancel := context.WithDeadline(ctx, permit.steady)
+	defer cancel()
+	if ctx.Err() != nil {
+		return nil, notSent(errTooLate)
+	}
+	return c.send(ctx, tenant, r, permit)
 }
 
-func (c *Client) send(ctx context.Context, tenant string, r *Request, write bool) (*Response, error) {
+// send makes one request. A read has no permit.
+func (c *Client) send(ctx context.Context, tenant string, r *Request, permit *permit) (*Response, error) {
+	write := permit != nil
 	a, err := c.account(r.Upstream, tenant)
 	switch {
 	case err != nil:
@@ -165,15 +173,14 @@ func (c *Client) send(ctx context.Context, tenant string, r *Request, write bool
 		return nil, notSent(err)
 	}
 	// Traced only now: a connection to a token endpoint is not one to the upstream.
-	var connected atomic.Bool
-	connected.Store(c.options.Transport != nil)
-	if write {
-		trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
+	watched := write && c.options.Transport == nil
+	if watched {
+		trace := &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { permit.attach(got.Conn) }}
 		req = req.WithContext(httptrace.WithClientTrace(ctx, trace))
 	}
 	reply, err := a.upstream.pools.choose(r, write).RoundTrip(req)
 	if err != nil {
-		if write && !connected.Load() {
+		if watched && permit.withdraw() {
 			return nil, notSent(err)
 		}
 		return nil, err
