@@ -33,6 +33,8 @@ type Config struct {
 	Agents         map[string]Agent    `yaml:"agents,required"`
 	Upstreams      map[string]Upstream `yaml:"upstreams,required"`
 
+	Doubts []yamlfile.Finding // about text that may not be read as its author meant
+
 	dir     string
 	secrets []*Secret
 }
@@ -150,6 +152,7 @@ func Parse(path string, data []byte) (*Config, error) {
 	c.dir = filepath.Dir(path)
 	root.Decode(c)
 	c.check()
+	c.Doubts = report.Doubts
 	return c, report.Err()
 }
 

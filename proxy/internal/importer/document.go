@@ -14,7 +14,7 @@ import (
 	"github.com/getkin/kin-openapi/openapi2"
 	"github.com/getkin/kin-openapi/openapi2conv"
 	"github.com/getkin/kin-openapi/openapi3"
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v4"
 
 	"countersign/proxy/internal/yamlfile"
 )
@@ -80,8 +80,8 @@ func parse(data []byte, dir string, location *url.URL) (*openapi3.T, error) {
 func parseSwagger(data []byte, loader *openapi3.Loader, location *url.URL) (*openapi3.T, bool, error) {
 	if !json.Valid(data) {
 		var err error
-		if data, err = yaml.YAMLToJSON(data); err != nil {
-			return nil, true, errors.New(yaml.FormatError(err, false, false))
+		if data, err = yamlToJSON(data); err != nil {
+			return nil, true, err
 		}
 	}
 	var top map[string]json.RawMessage
@@ -98,6 +98,29 @@ func parseSwagger(data []byte, loader *openapi3.Loader, location *url.URL) (*ope
 	}
 	spec, err := openapi2conv.ToV3WithLoader(&old, loader, location)
 	return spec, true, err
+}
+
+// yamlToJSON reads keys such as 200, and dates, as text.
+func yamlToJSON(data []byte) ([]byte, error) {
+	var root yaml.Node
+	if err := yaml.Unmarshal(data, &root); err != nil {
+		return nil, err
+	}
+	var asText func(*yaml.Node)
+	asText = func(n *yaml.Node) {
+		for i, child := range n.Content {
+			if isKey := n.Kind == yaml.MappingNode && i%2 == 0; (isKey && child.Tag != "!!merge") || child.Tag == "!!timestamp" {
+				child.Tag = "!!str"
+			}
+			asText(child)
+		}
+	}
+	asText(&root)
+	var value any
+	if err := root.Decode(&value); err != nil {
+		return nil, err
+	}
+	return json.Marshal(value)
 }
 
 func readText(file *os.File) ([]byte, error) {

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/goccy/go-yaml"
 
 	"countersign/proxy/internal/exact"
 )
@@ -35,7 +34,7 @@ func withBody(schema, components string) string {
 func TestTheSameDocumentSavedOtherwiseGivesTheSameDraft(t *testing.T) {
 	for path, operation := range map[string]string{"testdata/shop.yaml": "createRefund", "testdata/swagger.yaml": "refundByJSON"} {
 		text, _ := os.ReadFile(path)
-		asJSON, _ := yaml.YAMLToJSON(text)
+		asJSON, _ := yamlToJSON(text)
 		want := draft(t, path, operation).Policy
 		for name, variant := range map[string]string{
 			"CRLF and a BOM":  "\ufeff" + strings.ReplaceAll(string(text), "\n", "\r\n"),
@@ -76,7 +75,7 @@ func TestWhatIsNoDocumentIsNamed(t *testing.T) {
 		"":                              "not an OpenAPI document",
 		`{"item": []}`:                  "not an OpenAPI document",
 		"openapi: 3.0.0\npaths: [a\n":   "line",
-		"swagger: '2.0'\npaths: [a\n":   "[2:",
+		"swagger: '2.0'\npaths: [a\n":   "yaml: line 3",
 		withBody(`{"$ref": "#/x"}`, ""): "#/x",
 	} {
 		if _, err := Open(save(t, t.TempDir(), "api.yaml", text)); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "api.yaml") {

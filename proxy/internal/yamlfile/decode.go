@@ -1,6 +1,7 @@
 package yamlfile
 
 import (
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -58,9 +59,15 @@ func (n *Node) decode(v reflect.Value) {
 	}
 }
 
+// misread reports something that cannot be understood.
+func (n *Node) misread(format string, args ...any) {
+	n.report.Misread = true
+	n.Errorf(format, args...)
+}
+
 func (n *Node) expect(want kind, description string) bool {
 	if n.kind != want {
-		n.Errorf("expected %s, found %s", description, exact.Kind(n.Value()))
+		n.misread("expected %s, found %s", description, exact.Kind(n.Value()))
 	}
 	return n.kind == want
 }
@@ -88,7 +95,7 @@ func (n *Node) decodeStruct(v reflect.Value) {
 		}
 		at := *n
 		at.Pos = child.Pos
-		at.Errorf("unknown key %q%s", key, Suggest(key, slices.Collect(maps.Keys(fields))))
+		at.misread("unknown key %q%s", key, Suggest(key, slices.Collect(maps.Keys(fields))))
 	}
 }
 
@@ -110,20 +117,20 @@ func (n *Node) decodeScalar(v reflect.Value) {
 	case v.Type() == reflect.TypeFor[time.Duration]():
 		d, err := time.ParseDuration(text)
 		if err != nil || d <= 0 {
-			n.Errorf("%q is not a positive duration, such as 30s, 5m or 24h", n.text)
+			n.misread("%q is not a positive duration, such as 30s, 5m or 24h", n.text)
 			return
 		}
 		v.SetInt(int64(d))
 	case v.CanInt():
 		i, err := strconv.ParseInt(text, 10, 64)
 		if err != nil || i < 0 {
-			n.Errorf("%q is not a whole number of zero or more", n.text)
+			n.misread("%q is not a whole number of zero or more", n.text)
 			return
 		}
 		v.SetInt(i)
 	case v.Kind() == reflect.Bool:
 		if text != "true" && text != "false" {
-			n.Errorf("%q is not true or false", n.text)
+			n.misread("%q is not true or false", n.text)
 		}
 		v.SetBool(text == "true")
 	default:
@@ -134,13 +141,17 @@ func (n *Node) decodeScalar(v reflect.Value) {
 // OneOf reports a value that is given and is not among the choices.
 func (n *Node) OneOf(choices ...string) {
 	if n.kind == scalar && !slices.Contains(choices, n.text) {
-		n.Errorf("%q is not known%s", n.text, Suggest(n.text, choices))
+		n.misread("%q is not known%s", n.text, Suggest(n.text, choices))
 	}
 }
 
 // Version reports a file whose `version` this release cannot read.
-func (n *Node) Version(supported int) {
-	if at := n.Key("version"); at.kind == scalar && at.text != strconv.Itoa(supported) {
-		at.Errorf("this release reads version %d, not %s", supported, at.text)
+func (n *Node) Version(newest int) {
+	at, known := n.Key("version"), "version 1"
+	if newest > 1 {
+		known = fmt.Sprintf("versions 1 to %d", newest)
+	}
+	if version, _ := strconv.Atoi(at.text); at.kind == scalar && (version < 1 || version > newest) {
+		at.misread("this release reads %s, not %s", known, at.text)
 	}
 }

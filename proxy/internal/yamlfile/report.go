@@ -33,6 +33,23 @@ func (f Finding) String() string { return f.Pos.String() + ": " + f.Message }
 // Report collects mistakes, so that an author hears of all of them at once.
 type Report struct {
 	Findings []Finding
+	// Doubts are about text that can be read, but perhaps not as its author meant. A
+	// file of version 1 loads in spite of them.
+	Doubts []Finding
+	// Misread means that a key or a value was not understood, and so was left out.
+	Misread bool
+}
+
+// Doubt records a doubt, once.
+func (r *Report) Doubt(at Pos, format string, args ...any) {
+	if doubt := (Finding{at, fmt.Sprintf(format, args...)}); !slices.Contains(r.Doubts, doubt) {
+		r.Doubts = append(r.Doubts, doubt)
+	}
+}
+
+// RefuseDoubts makes a mistake of each doubt.
+func (r *Report) RefuseDoubts() {
+	r.Findings, r.Doubts = append(r.Findings, r.Doubts...), nil
 }
 
 // Add records a mistake, once.
@@ -43,11 +60,13 @@ func (r *Report) Add(at Pos, format string, args ...any) {
 	}
 }
 
-// Err returns the report, in file order, as an error; or nil if it is empty.
+// Err returns the report, in file order, as an error; or nil if it has no mistake.
+// The doubts are then listed too, since they may be the mistakes' cause.
 func (r *Report) Err() error {
 	if len(r.Findings) == 0 {
 		return nil
 	}
+	r.RefuseDoubts()
 	slices.SortStableFunc(r.Findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
 	})

@@ -17,7 +17,7 @@ import (
 func asJSON(text string) string {
 	var report yamlfile.Report
 	root := yamlfile.Parse("f.yaml", []byte(text), &report)
-	if root == nil {
+	if report.RefuseDoubts(); report.Err() != nil {
 		return report.Error()
 	}
 	return string(exact.Encode(root.Value()))
@@ -31,7 +31,11 @@ func TestValuesKeepWhatTheySay(t *testing.T) {
 		"a: &x {p: 1, q: 2}\nb: {<<: *x, q: 3}":                   `{"a":{"p":1,"q":2},"b":{"p":1,"q":3}}`,
 		"---\na: |\n  one\n  two\n":                               `{"a":"one\ntwo\n"}`,
 		"200: ok\n'a b': c":                                       `{"200":"ok","a b":"c"}`,
-		"# nothing\n":                                             `null`,
+		"blocked: {subjects: [user:42]}":                          `{"blocked":{"subjects":["user:42"]}}`,
+		"{direct: true, scopes: [orders:read]}":                   `{"direct":true,"scopes":["orders:read"]}`,
+		"{orders:read: {max_ttl: 5m}, after?: http://a/b?c}":      `{"after?":"http://a/b?c","orders:read":{"max_ttl":"5m"}}`,
+		"a: 10\u00a0EUR # \u00a0\nb: '\u00a0'\n---\n":             "{\"a\":\"10\u00a0EUR\",\"b\":\"\u00a0\"}",
+		"# nothing\n": `null`,
 	} {
 		if got := asJSON(text); got != want {
 			t.Errorf("%q:\n got %s\nwant %s", text, got, want)
@@ -56,23 +60,45 @@ func TestWhatIsNotOneDocumentIsRefusedAtItsLine(t *testing.T) {
 		bomb += fmt.Sprintf("a%d: &a%d [%s]\n", i+1, i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 10))
 	}
 	for text, want := range map[string]string{
-		"a: 1\nb: 2\na: 3":                       "f.yaml:3: not valid YAML",
-		"a: 1\r\nb: [\r\n":                       "f.yaml:2: not valid YAML",
-		"a:\n\tb: 1":                             "f.yaml:2: not valid YAML",
-		"a: 1\n---\nb: 2":                        "f.yaml:3: a second YAML document",
-		"a: 1\nb: *nowhere":                      `f.yaml:2: no anchor is named "nowhere"`,
-		"a: !!binary aGk=":                       "f.yaml:1: the tag !!binary is not supported",
-		"a: !!str {b: 1}":                        "f.yaml:1:",
-		"a: {<<: 5}":                             "f.yaml:1: << merges keys and values",
-		"a: 1\n? b\n: 1":                         "f.yaml:2: a key must be plain or quoted text",
-		"&x a: 1":                                "f.yaml:1: a key must be plain or quoted text",
-		"a: &a [*a]":                             "64 levels",
-		bomb:                                     "500000 values",
-		strings.Repeat("[", 65):                  "f.yaml:1: nested deeper than 64 levels",
-		strings.Repeat("#", yamlfile.MaxBytes+1): "f.yaml: the file is larger than 4 MiB",
+		"a: 1\nb: 2\na: 3":           "f.yaml:3: not valid YAML",
+		"a: 1\r\nb: [\r\n":           "f.yaml:2: not valid YAML",
+		"a:\n\tb: 1":                 "f.yaml:2: not valid YAML",
+		"a: 1\n---\nb: 2":            "f.yaml:3: a second YAML document",
+		"a: 1\nb: *nowhere":          `f.yaml:2: not valid YAML: unknown anchor 'nowhere'`,
+		"a: !!binary aGk=":           "f.yaml:1: the tag !!binary is not supported",
+		"a: !!str {b: 1}":            "f.yaml:1:",
+		"a: {<<: 5}":                 "f.yaml:1: << merges keys and values",
+		"a: 1\n? [b]\n: 1":           "f.yaml:2: a key must be plain or quoted text",
+		"a: 1\nb: {c: 1\nd: 2\n":     "flow mapping that starts on line 2",
+		"a: 1\n```yaml\nb: 2\n```":   "f.yaml:2: this line is a Markdown code fence",
+		"a:\n\u00a0\u00a0b: 1":       "f.yaml:2: this line has a non-breaking space (U+00A0)",
+		"a: 1\nb:\u00a02\nc: 3":      "f.yaml:2: this line has a non-breaking space (U+00A0)",
+		"a: [user:41,\u00a0user:42]": "f.yaml:1: this line has a non-breaking space (U+00A0)",
+		"a: 1\nb: 2\u200b":           "f.yaml:2: this line has an unusual or invisible space (U+200B)",
+		"a: &a [*a]":                 "64 levels",
+		bomb:                         "500000 values",
+		strings.Repeat("[", 66) + strings.Repeat("]", 66): "f.yaml:1: the file has more than 500000 values or 64 levels",
+		strings.Repeat("[", 1<<20):                        "f.yaml:1: not valid YAML",
+		strings.Repeat("#", yamlfile.MaxBytes+1):          "f.yaml: the file is larger than 4 MiB",
 	} {
 		if got := asJSON(text); !strings.Contains(got, want) {
 			t.Errorf("%.40q:\n got %.200s\nwant %s", text, got, want)
+		}
+	}
+}
+
+func TestLooseSpellingsOfVersion1AreReadAndDoubted(t *testing.T) {
+	for text, want := range map[string]string{
+		`{USD:100, EUR:"5", blocked: [user:42]}`:                            `{"EUR":"5","USD":100,"blocked":["user:42"]}`,
+		"a: &x {tools:[b], c:{d: true, e: ~}}\nf: {<<: *x, tools: !!str 1}": `{"a":{"c":{"d":true,"e":null},"tools":["b"]},"f":{"c":{"d":true,"e":null},"tools":"1"}}`,
+		"a: [1, '2']#note\nb: |\n  3\n":                                     `{"a":[1,"2"],"b":"3\n"}`,
+		"%YAML 1.2\n---\na: 1":                                              `{"a":1}`,
+		`{"a": "\ud83d\ude00"}`:                                             `{"a":"😀"}`,
+	} {
+		var report yamlfile.Report
+		root := yamlfile.Parse("f.yaml", []byte(text), &report)
+		if root == nil || string(exact.Encode(root.Value())) != want || len(report.Doubts) == 0 {
+			t.Errorf("%q: got %+v with %+v, want %s and a doubt", text, root, report, want)
 		}
 	}
 }
