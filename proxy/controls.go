@@ -15,9 +15,21 @@ import (
 	"countersign/proxy/internal/server"
 )
 
-// atDesk acts on a gateway's state directly, as the user who runs this process.
-// It works whether or not a gateway or its issuer is up, which an emergency needs.
+// atDesk is onState for a state on which a gateway has run.
 func atDesk(ctx context.Context, file string, act func(*desk.Desk, *desk.Seat) error) error {
+	return onState(ctx, file, func(d *desk.Desk, seat *desk.Seat) error {
+		if history, err := d.Shelf.History(ctx); err != nil {
+			return err
+		} else if len(history) == 0 {
+			return fmt.Errorf("no gateway has run on the state that %s names, so this would change nothing that one reads", file)
+		}
+		return act(d, seat)
+	})
+}
+
+// onState acts on a gateway's state directly, as the user who runs this process.
+// It works whether or not a gateway or its issuer is up, which an emergency needs.
+func onState(ctx context.Context, file string, act func(*desk.Desk, *desk.Seat) error) error {
 	c, err := config.Load(file)
 	if err != nil {
 		return err
@@ -28,11 +40,6 @@ func atDesk(ctx context.Context, file string, act func(*desk.Desk, *desk.Seat) e
 	}
 	defer s.Close()
 	d := server.NewDesk(c, s, func() time.Time { return time.Now().UTC() })
-	if history, err := d.Shelf.History(ctx); err != nil {
-		return err
-	} else if len(history) == 0 {
-		return fmt.Errorf("no gateway has run on the state that %s names, so this would change nothing that one reads", file)
-	}
 	name := "unknown"
 	if current, err := user.Current(); err == nil {
 		name = current.Username

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"countersign/proxy/internal/config"
+	"countersign/proxy/internal/desk"
+	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/store/backup"
 	"countersign/proxy/internal/store/redis"
@@ -73,11 +75,23 @@ func ExportState(ctx context.Context, file string, w io.Writer) (Backup, error) 
 	})
 }
 
-// ImportState reads a backup, of either kind of store, into an empty state.
+// ImportState reads a backup, of either kind of store, into an empty state. Each
+// unsent operation in it is looked up at the shop before anything else happens to it.
 func ImportState(ctx context.Context, file string, r io.Reader) (Backup, error) {
 	return copyState(ctx, file, func(s store.Portable, environment string) (backup.Summary, error) {
-		return backup.Restore(ctx, r, s, environment)
+		return backup.Restore(ctx, r, ledger.Restoring(s), environment)
 	})
+}
+
+// AdoptState tells running gateways to go on with a state that has come back
+// empty, or is not the one that they started on. It returns how many unsent
+// operations the state holds; those are looked up first, as after ImportState.
+func AdoptState(ctx context.Context, file string) (unsent int, err error) {
+	err = onState(ctx, file, func(_ *desk.Desk, seat *desk.Seat) error {
+		unsent, err = seat.Adopt(ctx)
+		return err
+	})
+	return unsent, err
 }
 
 func copyState(ctx context.Context, file string, move func(store.Portable, string) (backup.Summary, error)) (Backup, error) {

@@ -15,6 +15,7 @@ import (
 
 func checkCommand() *cobra.Command {
 	var strict bool
+	var against string
 	cmd := &cobra.Command{
 		Use:   "check [DIR]",
 		Short: "Find the mistakes in the configuration and the policy, and show the exposure",
@@ -24,7 +25,8 @@ With DIR, check that folder instead; then the operator's file need not exist.
 To accept a warning, put "# accept: KIND" and your reason on its line or just above.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			review, err := proxy.Check(fileAndFolder(cmd, args))
+			file, dir := fileAndFolder(cmd, args)
+			review, err := proxy.CheckAgainst(file, dir, against)
 			if err != nil {
 				return err
 			}
@@ -49,6 +51,7 @@ To accept a warning, put "# accept: KIND" and your reason on its line or just ab
 			return nil
 		},
 	}
+	cmd.Flags().StringVar(&against, "against", "", "also find the guards of this older `folder` that the policy drops")
 	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
 	return cmd
 }

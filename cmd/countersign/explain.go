@@ -58,6 +58,9 @@ func printExplanation(cmd *cobra.Command, e proxy.Explanation) {
 			cmd.Printf("           gives %s\n", strings.Join(rule.Gave, ", "))
 		}
 	}
+	if e.Differs {
+		cmd.Println("Run again, the rules do not give what was recorded. The decision above is what happened.")
+	}
 	if e.Masked {
 		cmd.Println("A rule read a masked value, so on the true one it may have done otherwise. The decision above is as recorded.")
 	}

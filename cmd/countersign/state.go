@@ -26,6 +26,14 @@ It holds callers' arguments in the clear. It does not hold the keys folder, whic
 		Short: "Read a backup into an empty state; - is standard input",
 		Args:  cobra.ExactArgs(1),
 		RunE:  importState,
+	}, &cobra.Command{
+		Use:   "adopt",
+		Short: "Let running gateways go on with a state that has come back empty, or is another one",
+		Long: `Let running gateways go on with a state that has come back empty, or is another one.
+Whatever the state lacks is forgotten: pauses, revocations, budgets, and the writes that a repeat would find.
+Import a backup instead if you have one. Run this too after putting back a copy of the state's own files.`,
+		Args: cobra.NoArgs,
+		RunE: adoptState,
 	})
 	return cmd
 }
@@ -73,7 +81,20 @@ func importState(cmd *cobra.Command, args []string) error {
 	read, err := proxy.ImportState(cmd.Context(), configFile(cmd), from)
 	if err == nil {
 		cmd.Printf("Imported %d records and %d audit entries, as of %s.\n", read.Records, read.Entries, read.Created.Format(time.RFC3339))
-		cmd.Println("If a gateway ran on after that, this state does not know what it sent: run `countersign pause sending` before you serve.")
+		cmd.Println("Its held and queued operations are looked up at the shop before they are sent.")
+		cmd.Println(forgotten)
+	}
+	return err
+}
+
+const forgotten = "Calls, pauses and revocations that this state lacks are forgotten, so a repeat of such a call is sent again.\n" +
+	"`countersign pause proposals` stops new calls until you have compared it with the shop's records."
+
+func adoptState(cmd *cobra.Command, _ []string) error {
+	unsent, err := proxy.AdoptState(cmd.Context(), configFile(cmd))
+	if err == nil {
+		cmd.Printf("Adopted the state, with %s to look up first. Running gateways go on within seconds.\n", counted(unsent, "unsent operation"))
+		cmd.Println(forgotten)
 	}
 	return err
 }

@@ -40,6 +40,9 @@ type shaper struct {
 // Shape merges the parts of a request, which it does not change. Its error is
 // ErrPinned or a *problem.Problem; Stripped is set with an error too.
 func (s *Schema) Shape(pinned exact.Object, parts ...exact.Object) (Shaped, error) {
+	if s.root == nil { // only a stored policy version is used in spite of its mistakes
+		return Shaped{}, errors.New("the tool's schema does not compile")
+	}
 	given := exact.Object{}
 	for _, part := range parts {
 		for name, value := range part {

@@ -145,6 +145,9 @@ func (v view) outline(depth int) *policy.Shape {
 		shape.Fields = map[string]*policy.Shape{}
 		for _, name := range v.names() {
 			shape.Fields[name] = v.field(name).outline(depth - 1)
+			if !slices.Contains(v[0].Required, name) {
+				shape.WithOptional(name)
+			}
 		}
 	}
 	return shape

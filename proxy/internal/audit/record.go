@@ -64,7 +64,7 @@ const Correction = "correction"
 // Record is one entry. Each event fills the fields that apply to it.
 type Record struct {
 	Format  int       `json:"v"`
-	Time    time.Time `json:"time"`
+	Time    time.Time `json:"time"` // when the rules were asked, if they were; otherwise that of the commit
 	Event   Event     `json:"event"`
 	Request string    `json:"request_id,omitempty"`
 	Tenant  string    `json:"tenant"`
@@ -82,17 +82,18 @@ type Record struct {
 	Bounds  *identity.Task `json:"task_bounds,omitempty"`
 	Expires time.Time      `json:"expires_at,omitzero"`
 
-	// What was asked. Everything from Args to Called is masked policy input.
-	Tool      string              `json:"tool,omitempty"`
-	Resources map[string][]string `json:"resources,omitempty"`
-	Amount    *money.Amount       `json:"amount,omitempty"`
-	Args      exact.Object        `json:"args,omitzero"`
-	Facts     exact.Object        `json:"facts,omitzero"`
-	Stripped  []string            `json:"stripped,omitempty"`
-	Roles     []string            `json:"roles,omitempty"`
-	Claims    exact.Object        `json:"claims,omitempty"`
-	Spend     *identity.Spend     `json:"spend,omitempty"`
-	Called    []string            `json:"called,omitempty"`
+	// What was asked. Everything from Args to Environment is masked policy input.
+	Tool        string              `json:"tool,omitempty"`
+	Resources   map[string][]string `json:"resources,omitempty"`
+	Amount      *money.Amount       `json:"amount,omitempty"`
+	Args        exact.Object        `json:"args,omitzero"`
+	Facts       exact.Object        `json:"facts,omitzero"`
+	Stripped    []string            `json:"stripped,omitempty"`
+	Roles       []string            `json:"roles,omitempty"`
+	Claims      exact.Object        `json:"claims,omitempty"`
+	Spend       *identity.Spend     `json:"spend,omitempty"`
+	Called      []string            `json:"called,omitempty"`
+	Environment string              `json:"environment,omitempty"`
 
 	// What was decided, and truly why.
 	Policy        string   `json:"policy_version,omitempty"`

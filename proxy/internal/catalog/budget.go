@@ -22,8 +22,12 @@ type Budget struct {
 	InFlight *int64           `yaml:"in_flight"`
 	Over     string           `yaml:"over,required"`
 	Approval *Approval        `yaml:"approval"`
+	Names
+}
 
-	Name string
+// CountsBy returns the budget's `per` in order, without the tenant, which every budget counts by.
+func (b *Budget) CountsBy() []string {
+	return slices.DeleteFunc(slices.Sorted(slices.Values(b.Per)), func(per string) bool { return per == "tenant" })
 }
 
 // Denies reports whether a call past the budget is refused, and not held.

@@ -32,12 +32,17 @@ type Catalog struct {
 	Resources  map[string]*Resource `yaml:"resources"`
 	Tools      map[string]*Tool     `yaml:"tools,required"`
 	Budgets    map[string]*Budget   `yaml:"budgets"`
+	Removed    []string             `yaml:"removed"`
 
 	Version string
 	Files   Files
 	Data    exact.Object
 	Policy  *policy.Policy
+	// Warnings are about what version 2 would refuse or decide otherwise, and about
+	// rules that can be dropped silently.
+	Warnings []yamlfile.Finding
 
+	dir    string
 	routes []*Route
 }
 
@@ -61,6 +66,10 @@ type Options struct {
 	Claims     []string      // the keys of principal.claims; nil for any
 	PolicyTime time.Duration // the limit of one evaluation
 	Observer   policy.Observer
+	// Stored is for a version that has served. Operations that were sent under it
+	// depend on it, so it loads even if today's checks would refuse it. A part that
+	// no longer compiles gives an error when it is used.
+	Stored bool
 }
 
 // Under returns how the folder at dir is compiled under an operator's file. With
@@ -91,7 +100,7 @@ type compiler struct {
 // mistakes the error is a *yamlfile.Report of all of them, and the Catalog, if
 // any, is fit only for a checker to look at.
 func Compile(files Files, options Options) (*Catalog, error) {
-	c := &compiler{Catalog: &Catalog{Files: files, Version: files.Version(), Data: exact.Object{}}, options: options}
+	c := &compiler{Catalog: &Catalog{Files: files, Version: files.Version(), Data: exact.Object{}, dir: options.Dir}, options: options}
 	root := c.parse(toolsFile)
 	if root == nil {
 		c.readData()
@@ -99,8 +108,13 @@ func Compile(files Files, options Options) (*Catalog, error) {
 		return nil, c.report.Err()
 	}
 	root.Decode(c.Catalog)
-	root.Version(1)
+	root.Version(2)
 	c.readData()
+	c.weighDoubts()
+	c.checkRemoved()
+	for _, section := range []string{"resources", "tools", "budgets"} {
+		c.checkFormerNames(root.Key(section))
+	}
 	c.checkCurrencies()
 	dropEmpty(root.Key("resources"), c.Resources)
 	dropEmpty(root.Key("tools"), c.Tools)
@@ -108,7 +122,7 @@ func Compile(files Files, options Options) (*Catalog, error) {
 
 	// Rules need the shape of each tool's input, and expressions need the rules.
 	source := policy.Source{
-		Modules: c.modules(), Data: c.Data, DataFile: c.path(dataFile), DataBroken: c.dataBroken,
+		Version2: c.Version2(), Modules: c.modules(), Data: c.Data, DataFile: c.path(dataFile), DataBroken: c.dataBroken,
 		Inputs: map[string]*policy.Shape{}, Currencies: c.Currencies, Timeout: options.PolicyTime, Observer: options.Observer,
 	}
 	for name, tool := range c.Tools {
@@ -126,6 +140,13 @@ func Compile(files Files, options Options) (*Catalog, error) {
 		c.compileBudget(name, c.Budgets[name])
 	}
 	c.sortRoutes()
+	if options.Stored && !c.report.Misread && !c.dataBroken { // else a newer release wrote it
+		return c.Catalog, nil
+	}
+	c.warnOfVersion1()
+	for _, warning := range c.Policy.Warnings() {
+		c.warn(warning.Pos, warning.Kind, warning.Message)
+	}
 	return c.Catalog, c.report.Err()
 }
 

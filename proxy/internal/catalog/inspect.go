@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"slices"
-	"strings"
 
 	"countersign/proxy/internal/yamlfile"
 )
@@ -39,14 +38,6 @@ func (t *Template) leaves(name string) []Field {
 
 // Pins reports whether the gateway itself fills in an argument.
 func (t *Tool) Pins(name string) bool { return slices.Contains(t.Pinned.keys(), name) }
-
-// Line returns a line of tools.yaml, counted from 1; or "".
-func (c *Catalog) Line(number int) string {
-	if lines := strings.Split(c.Files[toolsFile], "\n"); number >= 1 && number <= len(lines) {
-		return lines[number-1]
-	}
-	return ""
-}
 
 // Mentions reports whether any of refs starts with path.
 func Mentions(refs [][]string, path ...string) bool {

@@ -74,7 +74,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		`"1d" is not a positive duration`:                                   tools("window: 24h", "window: 1d"),
 		`credentials belong under the upstream's "auth"`:                    tools("Idempotency-Key:", "Authorization:"),
 		`"*" can only end a path`:                                           tools("reply: [", `reply: ["*.id", `),
-		`this release reads version 1, not 2`:                               tools("version: 1", "version: 2"),
+		`this release reads versions 1 to 2, not 3`:                         tools("version: 1", "version: 3"),
 		`tools.all may only deny and hold; put grant in a tool's own packa`: {"all.rego", "", "package tools.all\ngrant contains \"x\"\n"},
 	} {
 		t.Run(want, func(t *testing.T) {

@@ -36,6 +36,16 @@ const (
 	Unknown   Verdict = "unknown"
 )
 
+// Search says what a lookup found. It is "" if the lookup failed.
+type Search string
+
+// What a lookup can find.
+const (
+	Match      Search = "match"      // one or more, even if `outcome` cannot judge them
+	NoMatch    Search = "no match"   // in the whole of what it lists
+	Incomplete Search = "incomplete" // no match, in a listing for which `complete` does not hold
+)
+
 // Observation is a verdict with its evidence.
 type Observation struct {
 	Verdict   Verdict
@@ -44,6 +54,7 @@ type Observation struct {
 	Reference string
 	RetryAt   time.Time
 	Note      string // why it is unknown; never a value from the reply
+	Search    Search // of a lookup
 }
 
 func (c *compiler) compileOutcome(t *Tool) {

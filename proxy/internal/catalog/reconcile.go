@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"errors"
 	"time"
 
 	"countersign/proxy/internal/exact"
@@ -62,16 +63,28 @@ func (t *Tool) JudgeLookup(roots exact.Object, reply *upstream.Response) Observa
 	l := t.Reconcile.Lookup
 	roots = With(roots, "response", reply.Value())
 	if err := l.check(roots, reply); err != nil {
-		return unknown(reply, err)
+		seen := unknown(reply, err)
+		if errors.Is(err, ErrMissing) && l.Find == nil { // the request names the operation
+			seen.Search = NoMatch
+		}
+		return seen
 	}
 	matches, err := find(l.Find, roots, reply)
 	if err != nil {
 		return unknown(reply, err)
 	}
-	if complete, _ := l.Complete.holds(roots); complete && len(matches) == 0 {
-		return Observation{Verdict: Absent, Status: reply.Status}
+	seen := t.judgeMatches(roots, reply, matches)
+	switch complete, _ := l.Complete.holds(roots); {
+	case len(matches) > 0:
+		seen.Search = Match
+	case complete:
+		seen = Observation{Verdict: Absent, Status: reply.Status, Search: NoMatch}
+	case l.Complete == nil:
+		seen.Search = NoMatch
+	default:
+		seen.Search = Incomplete
 	}
-	return t.judgeMatches(roots, reply, matches)
+	return seen
 }
 
 // OperationOf returns the id of the operation that a provider's event is about, or "".

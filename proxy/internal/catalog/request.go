@@ -30,8 +30,9 @@ type Request struct {
 		Query     string    `yaml:"query,required"`
 		Variables *Template `yaml:"variables"`
 	} `yaml:"graphql"`
-	OK      *Condition `yaml:"ok"`
-	Missing *Condition `yaml:"missing"`
+	OK       *Condition `yaml:"ok"`
+	Missing  *Condition `yaml:"missing"`
+	NoEffect bool       `yaml:"no_effect"`
 
 	method string
 	target text
@@ -67,8 +68,13 @@ func (c *compiler) compileRequest(r *Request, roots policy.Roots, write bool) {
 		config.CheckHeaderName(r.Headers.At.Key(name), name)
 	}
 	c.compileBody(r, roots)
-	if write && (r.OK != nil || r.Missing != nil) {
+	switch {
+	case !write:
+		c.checkNoMutation(r)
+	case r.OK != nil || r.Missing != nil:
 		r.At.Errorf(`"ok" and "missing" are for reads; a write has an "outcome"`)
+	case r.NoEffect:
+		r.At.Key("no_effect").Errorf("only a read can say this, and this request is a write")
 	}
 	c.compileConditions(withResponse(roots), r.OK, r.Missing)
 }

@@ -24,8 +24,10 @@ type Resource struct {
 	At    *yamlfile.Node `yaml:"-"`
 	Fetch Request        `yaml:"fetch,required"`
 	Facts *Template      `yaml:"facts,required"`
+	Names
 
-	Name string
+	// Keyless means that a write without `unique_by` locks the resource.
+	Keyless bool
 }
 
 func (c *compiler) compileResource(name string, r *Resource) {
@@ -51,7 +53,9 @@ func (r *Resource) shape() *policy.Shape {
 	}
 	shape := policy.Object(nil)
 	for _, name := range r.Facts.keys() {
-		shape.Fields[name] = nil
+		if shape.Fields[name] = nil; !r.Facts.At.Key(name).Present() {
+			shape.WithOptional(name) // it is written with a "?"
+		}
 	}
 	return shape
 }

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"maps"
+	"time"
 
 	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/policy"
@@ -18,7 +19,7 @@ func (c *compiler) principalShape() *policy.Shape {
 		claims = policy.Object(nil)
 		claims.Hint = `claims are those under an issuer's "claims.extra" in the operator's file`
 		for _, name := range c.options.Claims {
-			claims.Fields[name] = nil
+			claims.WithOptional(name).Fields[name] = nil
 		}
 	}
 	return policy.Object(fields{
@@ -28,7 +29,7 @@ func (c *compiler) principalShape() *policy.Shape {
 }
 
 func amountShape() *policy.Shape {
-	return policy.Object(fields{"minor": policy.Number(), "currency": policy.Text(), "payee": policy.Text()})
+	return policy.Object(fields{"minor": policy.Number(), "currency": policy.Text(), "payee": policy.Text()}).WithOptional("payee")
 }
 
 func (t *Tool) inputShape() *policy.Shape {
@@ -40,9 +41,33 @@ func (t *Tool) inputShape() *policy.Shape {
 		"spend": policy.Object(fields{
 			"currency": policy.Text(), "max_amount": policy.Number(), "daily_cap": policy.Number(), "payees": policy.List(policy.Text()),
 		}),
-	})
+	}).WithOptional("task", "spend")
 	if t.Amount != nil {
 		input.Fields["amount"] = amountShape()
+	}
+	return input
+}
+
+// Circumstances are what the rules are told of a call, apart from its roots.
+type Circumstances struct {
+	Environment string
+	Now         time.Time
+	Stripped    []string
+	TaskID      string // "" without a task
+	Called      []string
+	Spend       exact.Object // nil without one
+}
+
+// Input returns what the rules see. The roots are args, principal, facts and any amount.
+func (t *Tool) Input(roots exact.Object, c Circumstances) exact.Object {
+	input := maps.Clone(roots)
+	input["tool"], input["risk"], input["stripped"] = t.Name, string(t.Risk), exact.Strings(c.Stripped)
+	input["environment"], input["now"] = c.Environment, exact.Int(c.Now.UnixNano())
+	if c.TaskID != "" {
+		input["task"] = exact.Object{"id": c.TaskID, "called": exact.Strings(c.Called)}
+	}
+	if c.Spend != nil {
+		input["spend"] = c.Spend
 	}
 	return input
 }

@@ -51,8 +51,8 @@ type Tool struct {
 	Outcome       *Outcome       `yaml:"outcome"`
 	Reconcile     Reconcile      `yaml:"reconcile"`
 	Reply         Reply          `yaml:"reply"`
+	Names
 
-	Name    string
 	Args    *argument.Schema
 	Loads   []*Load
 	Lock    *Load // nil for none
@@ -120,7 +120,9 @@ func (c *compiler) compileWrite(t *Tool) {
 	for _, path := range slices.Sorted(slices.Values(t.UniqueBy)) {
 		t.identity = append(t.identity, strings.Split(path, "."))
 	}
-	c.chooseLock(t)
+	if c.chooseLock(t); t.identity == nil && t.Lock != nil && t.Lock.Resource != nil {
+		t.Lock.Resource.Keyless = true
+	}
 	c.compileApproval(t.Approval, t)
 	c.compileOutcome(t)
 	c.compileReconcile(t)

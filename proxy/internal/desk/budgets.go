@@ -47,7 +47,7 @@ func (u BudgetUse) Percent() int64 {
 func (s *Seat) Budgets(ctx context.Context, tenant string) ([]Budget, error) {
 	tenant, err := s.Within(cmp.Or(tenant, s.Tenant), Operator, Auditor)
 	if err == nil {
-		err = s.checkTarget(ctx, tenant, "")
+		err = s.checkTenant(tenant)
 	}
 	if err != nil {
 		return nil, err
@@ -63,7 +63,7 @@ func (s *Seat) Budgets(ctx context.Context, tenant string) ([]Budget, error) {
 	var budgets []Budget
 	for _, name := range slices.Sorted(maps.Keys(active.Budgets)) {
 		b := Budget{Budget: active.Budgets[name]}
-		limits := countersOf(b.Budget, recent)
+		limits := countersOf(active, b.Budget, recent)
 		counters := slices.Sorted(maps.Keys(limits))
 		sums, err := s.desk.Ledger.Store.Sums(ctx, tenant, s.desk.Ledger.Now(), counters...)
 		if err != nil {
@@ -86,7 +86,7 @@ func (s *Seat) Budgets(ctx context.Context, tenant string) ([]Budget, error) {
 
 // countersOf asks the rule that charges a budget for the names of its counters.
 // It tries the callers of every tool, because a read leaves no operation of its own.
-func countersOf(b *catalog.Budget, recent []*ledger.Entry) map[string]operation.Limit {
+func countersOf(c *catalog.Catalog, b *catalog.Budget, recent []*ledger.Entry) map[string]operation.Limit {
 	limits := map[string]operation.Limit{}
 	add := func(use operation.Use) {
 		use.Tool = &catalog.Tool{Budgets: []*catalog.Budget{b}}
@@ -105,8 +105,9 @@ func countersOf(b *catalog.Budget, recent []*ledger.Entry) map[string]operation.
 	for _, e := range recent {
 		use := operation.Use{Caller: &e.Op.Caller, Amount: cmp.Or(e.Op.Amount, &money.Amount{}), Resource: e.Op.Lock}
 		for kind, ids := range e.Op.Resources {
-			if use.Resource.Kind == "" && len(ids) == 1 { // with no lock, the one thing that it loaded
-				use.Resource = operation.Resource{Kind: kind, ID: ids[0]}
+			// With no lock, it is the one thing that the operation loaded.
+			if resource := c.ResourceCalled(kind); use.Resource.Kind == "" && len(ids) == 1 && resource != nil {
+				use.Resource = operation.Resource{Kind: resource.StoredAs(), ID: ids[0]}
 			}
 		}
 		add(use)

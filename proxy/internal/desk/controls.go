@@ -1,6 +1,7 @@
 package desk
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -48,13 +49,25 @@ func (s *Seat) setPause(ctx context.Context, action string, pause ledger.Pause) 
 	if err != nil {
 		return err
 	}
-	if action == "pause" {
-		if err := s.checkTarget(ctx, tenant, pause.Tool); err != nil {
+	var tools map[string]loadedTool
+	if pause.Tool != "" {
+		policy, err := s.Policy(ctx)
+		if err == nil {
+			tools, err = s.loadedTools(ctx, policy)
+		}
+		if err != nil {
 			return err
 		}
 	}
+	if action == "pause" {
+		if err := cmp.Or(s.checkTenant(tenant), checkPausable(tools, pause.Tool)); err != nil {
+			return err
+		}
+	}
+	pause.Was = tools[pause.Tool].was
+	names := append([]string{pause.Tool}, pause.Was...)
 	return s.desk.Ledger.Switch(ctx, tenant, record, func(tx *ledger.Tx, switches *ledger.Switches) error {
-		switches.Pauses = slices.DeleteFunc(switches.Pauses, func(p ledger.Pause) bool { return p.What == pause.What && p.Tool == pause.Tool })
+		switches.Pauses = slices.DeleteFunc(switches.Pauses, func(p ledger.Pause) bool { return p.What == pause.What && p.Names(names...) })
 		if action == "pause" {
 			pause.Tenant, pause.By, pause.At = tenant, s.Subject, tx.Now()
 			switches.Pauses = append(switches.Pauses, pause)
@@ -63,9 +76,9 @@ func (s *Seat) setPause(ctx context.Context, action string, pause ledger.Pause) 
 	})
 }
 
-// checkTarget refuses a misspelt name: in an emergency, a pause or a revocation
+// checkTenant refuses a misspelt name: in an emergency, a pause or a revocation
 // that stops nothing must not look as if it had.
-func (s *Seat) checkTarget(ctx context.Context, tenant, tool string) error {
+func (s *Seat) checkTenant(tenant string) error {
 	known := tenant == store.Platform
 	for _, issuer := range s.desk.Config.Issuers {
 		known = known || issuer.SpeaksFor(tenant)
@@ -73,20 +86,16 @@ func (s *Seat) checkTarget(ctx context.Context, tenant, tool string) error {
 	if !known {
 		return problem.New(problem.InvalidArguments, "No issuer speaks for the tenant %q.", tenant)
 	}
-	if tool == "" {
-		return nil
-	}
-	policy, err := s.Policy(ctx)
-	if err != nil {
-		return err
-	}
-	writes, err := s.pausable(ctx, policy)
-	switch write, known := writes[tool]; {
-	case err != nil || len(writes) == 0:
-		return err
+	return nil
+}
+
+// checkPausable does the same for a tool's name.
+func checkPausable(tools map[string]loadedTool, tool string) error {
+	switch loaded, known := tools[tool]; {
+	case len(tools) == 0:
 	case !known:
-		return problem.New(problem.InvalidArguments, "There is no tool %.64q%s", tool, yamlfile.Suggest(tool, slices.Collect(maps.Keys(writes))))
-	case !write:
+		return problem.New(problem.InvalidArguments, "There is no tool %.64q%s", tool, yamlfile.Suggest(tool, slices.Collect(maps.Keys(tools))))
+	case !loaded.writes:
 		return problem.New(problem.InvalidArguments, "The tool %s only reads, and a pause stops only writes. Take its grant away, or revoke the agent.", tool)
 	}
 	return nil
@@ -116,6 +125,17 @@ func (s *Seat) Pauses(ctx context.Context) ([]ledger.Pause, error) {
 	return pauses, nil
 }
 
+// Adopt tells running gateways to go on with the state as it is, and returns how
+// many unsent operations it holds. Only the command line offers it, since a gateway
+// that has lost its store cannot be reached through the console.
+func (s *Seat) Adopt(ctx context.Context) (int, error) {
+	_, record, err := s.operate(ctx, "", "adopt", nil)
+	if err != nil {
+		return 0, err
+	}
+	return s.desk.Ledger.Adopt(ctx, record)
+}
+
 // Revoke ends tokens, and returns how many unsent operations ended with them.
 func (s *Seat) Revoke(ctx context.Context, r identity.Revocation, tenant string) (int, error) {
 	if err := r.Check(); err != nil {
@@ -124,7 +144,7 @@ func (s *Seat) Revoke(ctx context.Context, r identity.Revocation, tenant string)
 	target := map[string]string{"token": r.Token, "task": r.Task, "subject": r.Subject, "issuer": r.Issuer, "agent": r.Agent}
 	tenant, record, err := s.operate(ctx, tenant, "revoke", target)
 	if err == nil {
-		err = s.checkTarget(ctx, tenant, "")
+		err = s.checkTenant(tenant)
 	}
 	if err != nil {
 		return 0, err

@@ -43,13 +43,18 @@ func (s *Seat) Tools(ctx context.Context) ([]string, error) {
 
 // Pausable names the tools that a pause can stop, in order, given what Policy returned.
 func (s *Seat) Pausable(ctx context.Context, policy *Policy) ([]string, error) {
-	writes, err := s.pausable(ctx, policy)
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(writes)), func(tool string) bool { return !writes[tool] }), err
+	tools, err := s.loadedTools(ctx, policy)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(tools)), func(name string) bool { return !tools[name].writes }), err
 }
 
-// pausable says of each tool whether it writes, in the version in force or in any
-// that a replica has loaded.
-func (s *Seat) pausable(ctx context.Context, policy *Policy) (map[string]bool, error) {
+// loadedTool is what a pause needs to know of a tool.
+type loadedTool struct {
+	writes bool
+	was    []string
+}
+
+// loadedTools returns the tools of the version in force, and of any that a replica has loaded.
+func (s *Seat) loadedTools(ctx context.Context, policy *Policy) (map[string]loadedTool, error) {
 	replicas, err := s.desk.Shelf.Replicas(ctx)
 	if err != nil || policy.Active == "" {
 		return nil, err
@@ -60,7 +65,7 @@ func (s *Seat) pausable(ctx context.Context, policy *Policy) (map[string]bool, e
 			versions[folder.Version] = true
 		}
 	}
-	writes := map[string]bool{}
+	tools := map[string]loadedTool{}
 	for version := range versions {
 		c, err := s.desk.Shelf.Version(ctx, version)
 		if err != nil && version != policy.Active {
@@ -69,10 +74,11 @@ func (s *Seat) pausable(ctx context.Context, policy *Policy) (map[string]bool, e
 			return nil, err
 		}
 		for name, tool := range c.Tools {
-			writes[name] = writes[name] || tool.Risk != catalog.Read
+			was := slices.Compact(slices.Sorted(slices.Values(slices.Concat(tools[name].was, tool.Was))))
+			tools[name] = loadedTool{tools[name].writes || tool.Risk != catalog.Read, was}
 		}
 	}
-	return writes, nil
+	return tools, nil
 }
 
 // ToolOf returns an operation's tool, as the policy version that decided it had it.
@@ -84,7 +90,7 @@ func (s *Seat) ToolOf(ctx context.Context, op *operation.Operation) (*catalog.To
 	if err != nil {
 		return nil, err
 	}
-	return version.Tools[op.Tool], nil
+	return version.ToolCalled(op.ToolKey(), op.Tool), nil
 }
 
 // Tenants names those that the person can choose among, as far as the operator's

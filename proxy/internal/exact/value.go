@@ -63,6 +63,27 @@ func Text(value any) (string, bool) {
 	return "", false
 }
 
+// NumbersAsText returns a copy of a value in which each number is a string.
+func NumbersAsText(value any) any {
+	switch v := value.(type) {
+	case json.Number:
+		return string(Canonical(v))
+	case []any:
+		list := make([]any, len(v))
+		for i, item := range v {
+			list[i] = NumbersAsText(item)
+		}
+		return list
+	case Object:
+		object := make(Object, len(v))
+		for key, member := range v {
+			object[key] = NumbersAsText(member)
+		}
+		return object
+	}
+	return value
+}
+
 // Lookup follows a path of keys through nested objects.
 func Lookup(value any, path ...string) (any, bool) {
 	for _, key := range path {

@@ -14,6 +14,7 @@ import (
 	"countersign/proxy/internal/desk"
 	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/policy"
+	"countersign/proxy/internal/problem"
 	"countersign/proxy/internal/replay"
 	"countersign/proxy/internal/scenario"
 	"countersign/proxy/internal/yamlfile"
@@ -27,9 +28,10 @@ type Explanation struct {
 	Verdict string // with its true reasons
 	Detail  string
 
-	Input  exact.Object // nil if the call was answered before the rules were asked
-	Rules  []*policy.Rule
-	Masked bool // a rule read a masked value, so Rules may differ from what happened
+	Input   exact.Object // nil if the call was answered before the rules were asked
+	Rules   []*policy.Rule
+	Masked  bool // a rule read a masked value, so Rules may differ from what happened
+	Differs bool // run again, the rules do not give what the record says
 }
 
 func explain(source string, r *audit.Record, c *catalog.Catalog, input exact.Object) Explanation {
@@ -39,8 +41,29 @@ func explain(source string, r *audit.Record, c *catalog.Catalog, input exact.Obj
 		if e.Rules, e.Masked = trace.Rules, trace.Opaque != ""; err != nil && e.Detail == "" {
 			e.Detail = err.Error()
 		}
+		e.Differs = !agrees(r, trace.Decision, err)
 	}
 	return e
+}
+
+// agrees reports whether the rules have given what they gave when the call was decided.
+func agrees(r *audit.Record, d policy.Decision, err error) bool {
+	if failed := slices.Contains(r.Reasons, "policy_error"); failed || err != nil {
+		return failed == (err != nil)
+	}
+	if !slices.Equal(d.Grants, r.Grants) || !slices.Equal(d.AutoApprovals, r.AutoApprovals) {
+		return false
+	}
+	recorded := d.Denials
+	switch {
+	case len(d.Grants) == 0, r.Code == string(problem.Duplicate):
+		return true // the record keeps nothing else of what the rules said
+	case r.Verdict == audit.Hold, r.Verdict == audit.Allow && len(r.Approvers) == 0:
+		for _, hold := range d.Holds {
+			recorded = append(recorded, hold.Reason)
+		}
+	}
+	return !slices.ContainsFunc(recorded, func(reason string) bool { return !slices.Contains(r.Reasons, reason) })
 }
 
 // Recorded explains each decision about a request or an operation.

@@ -29,9 +29,10 @@ func TestTLSAndARotatedPassword(t *testing.T) {
 	t.Parallel()
 	w := gatewaytest.NewWorld(t)
 	writeCertificate(w)
-	// The rights that docs/redis.md lists.
+	// The rights that docs/redis.md lists. Redis replays its append-only file with the
+	// default user's rights, so without them it would come back from the restart empty.
 	acl := func(password string) {
-		w.Write("users.acl", "user default off\nuser gateway on >"+password+" ~countersign:* +@all -@dangerous +info +config|get\n")
+		w.Write("users.acl", "user default off ~* +@all\nuser gateway on >"+password+" ~countersign:* +@all -@dangerous +info +config|get\n")
 	}
 	acl("first-password")
 	server := redistest.Start(t, "port 0", "tls-port PORT", "tls-auth-clients no", "aclfile "+w.Path("users.acl"),
@@ -53,7 +54,9 @@ func TestTLSAndARotatedPassword(t *testing.T) {
 	awaitReadiness(g, http.StatusServiceUnavailable)
 	w.Write("password", "second-password")
 	awaitReadiness(g, http.StatusOK)
+	g.Refund(w.Token(demo.Alice), "O-1001", "R-1", "1.00").Is(http.StatusCreated)
 	g.Refund(w.Token(demo.Alice), "O-1002", "R-3", "1.00").Is(http.StatusCreated)
+	wantWrites(w, 2)
 	if strings.Contains(g.Log.String(), "t-password") || strings.Contains(g.Log.String(), "d-password") {
 		t.Error("the log holds a password")
 	}

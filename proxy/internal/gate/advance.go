@@ -3,12 +3,14 @@ package gate
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"countersign/proxy/internal/audit"
 	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
+	"countersign/proxy/internal/policy"
 	"countersign/proxy/internal/problem"
 	"countersign/proxy/internal/store"
 )
@@ -28,6 +30,10 @@ func (g *Gate) Advance(ctx context.Context, ref store.Ref) error {
 			return nil
 		case op.Claimed:
 			_, err = g.Ledger.Change(ctx, e, abandon)
+		case op.AwaitsLookup():
+			err = g.recoverRestored(ctx, e)
+		case op.State.Unsent() && !now.Before(op.ExpiresAt) && op.Restored != nil:
+			err = g.giveUpRestored(ctx, e)
 		case op.State.Unsent() && !now.Before(op.ExpiresAt):
 			_, err = g.Ledger.Change(ctx, e, expire)
 		case op.State == operation.Queued:
@@ -62,19 +68,27 @@ func (g *Gate) dispatch(ctx context.Context, e *ledger.Entry, turn *turn) error 
 		return err
 	case err != nil:
 		return err
-	case s.controls.Paused(ledger.Sending, op.Tool):
+	}
+	names := []string{op.Tool}
+	if tool := s.Catalog.ToolCalled(op.ToolKey(), op.Tool); tool != nil {
+		names = tool.AllNames()
+	}
+	if s.controls.Paused(ledger.Sending, names...) {
 		_, err = g.postpone(ctx, e, waitPaused)
 		return err
 	}
-	p := s.newPass(op.Tool)
+	p := s.newPass(names[0])
 	p.turn, p.recheck = turn, true
 	placed, err := p.again(ctx, e)
 	if asRefusal(err) != nil || (err == nil && placed.Op.State != operation.Queued) { // or it will be decided yet again
-		defer p.shadow(ctx, op.Tool, op.ID, op.Args)
+		defer p.shadow(ctx, names[0], op.ID, op.Args)
 	}
 	switch r := asRefusal(err); {
 	case ctx.Err() != nil && err != nil:
 		return ctx.Err()
+	case r != nil && errors.Is(r.cause, policy.ErrTimeout):
+		g.Log.Warn("a queued operation waits, because its policy ran out of time", "operation_id", op.ID, "error", r.cause)
+		_, err = g.postpone(ctx, e, waitPolicy)
 	case r != nil && r.transient:
 		g.Log.Warn("a queued operation waits for its upstream", "operation_id", op.ID, "error", r.cause)
 		_, err = g.postpone(ctx, e, string(problem.UpstreamUnavailable))
@@ -102,6 +116,12 @@ func (p *pass) again(ctx context.Context, e *ledger.Entry) (*ledger.Entry, error
 	if err := p.decide(ctx); err != nil {
 		return nil, err
 	}
+	if revived, err := p.revived(ctx, e.Op.Replaces); err != nil {
+		return nil, err
+	} else if revived != nil {
+		return nil, explained(fmt.Errorf("%s did the same, and has not failed after all", revived.Op.ID), string(problem.Duplicate))
+	}
+	p.holds = append(p.holds, e.Op.RestoredHolds(p.tool)...)
 	return p.place(ctx, e, nil)
 }
 

@@ -3,7 +3,6 @@ package gate
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -36,7 +35,7 @@ func (p *pass) decide(ctx context.Context) (err error) {
 	}
 
 	began := time.Now()
-	p.decision, err = p.Catalog.Policy.Decide(p.tool.Name, p.input(), nil)
+	p.decision, err = p.Catalog.Policy.Decide(p.tool.Name, p.input())
 	p.cost.Policy += time.Since(began)
 	switch {
 	case err != nil:
@@ -47,21 +46,19 @@ func (p *pass) decide(ctx context.Context) (err error) {
 		return explained(nil, p.decision.Denials...)
 	}
 	p.holds = operation.Holds(p.tool, p.decision, p.Caller.Spend, p.amount)
+	if p.lock != nil && p.Catalog.Version2() {
+		p.holds = append(p.holds, p.lock.Value.Holds(p.tool, p.decidedAt)...)
+	}
 	return p.checkBalance()
 }
 
 // input returns what the policy sees.
 func (p *pass) input() exact.Object {
-	input := maps.Clone(p.roots)
-	input["tool"], input["risk"], input["stripped"] = p.tool.Name, string(p.tool.Risk), exact.Strings(p.stripped)
-	input["environment"], input["now"] = p.gate.Config.Environment, exact.Int(p.now().UnixNano())
-	if p.task != nil {
-		input["task"] = exact.Object{"id": p.Caller.Task.ID, "called": exact.Strings(p.called())}
-	}
-	if spend := p.Caller.Spend; spend != nil {
-		input["spend"] = spend.Value()
-	}
-	return input
+	p.decidedAt = p.now()
+	return p.tool.Input(p.roots, catalog.Circumstances{
+		Environment: p.gate.Config.Environment, Now: p.decidedAt,
+		Stripped: p.stripped, TaskID: p.Caller.TaskID(), Called: p.called(), Spend: p.Caller.Spend.Value(),
+	})
 }
 
 func (p *pass) granted() bool { return len(p.decision.Grants) > 0 }

@@ -118,7 +118,7 @@ func (s *Session) admit(tool *catalog.Tool) error {
 		return told
 	case s.Caller.Task == nil && s.requiresTask(s.Caller.Agents()...):
 		return unexplained("task_required", nil)
-	case !s.Caller.Task.AllowsTool(tool.Name):
+	case !s.taskAllowsTool(tool):
 		return unexplained(outsideTask, nil)
 	}
 	if err := s.checkKinds(s.Caller.Task); err != nil { // an issuer's task has met no exchange

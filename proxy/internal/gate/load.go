@@ -73,7 +73,7 @@ func (p *pass) plan(wave int) ([]*fetch, error) {
 			if !ok || text == "" {
 				return nil, unexplained("load_error", fmt.Errorf("the id of %s is %s", load.Name, exact.Kind(id)))
 			}
-			if !p.Caller.Task.AllowsResource(load.Kind, text) {
+			if !p.taskAllowsResource(load.Kind, text) {
 				return nil, unexplained(outsideTask, fmt.Errorf("the task does not list this %s", load.Kind))
 			}
 			fetches = append(fetches, &fetch{load: load, id: id, text: text})
@@ -86,7 +86,7 @@ func (p *pass) plan(wave int) ([]*fetch, error) {
 // facts to learn which lock, they must be loaded again.
 func (p *pass) readLock(ctx context.Context, fetches []*fetch) (restart bool, err error) {
 	for _, f := range fetches {
-		resource := operation.Resource{Kind: f.load.Kind, ID: f.text}
+		resource := operation.Resource{Kind: f.load.Resource.StoredAs(), ID: f.text}
 		switch {
 		case f.load != p.tool.Lock:
 			if f.load == p.tool.Counted() {

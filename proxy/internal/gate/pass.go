@@ -34,9 +34,11 @@ type pass struct {
 	resource operation.Resource       // of the tool's Counted load
 	loaded   loaded
 
-	amount   *money.Amount
-	decision policy.Decision
-	holds    []operation.Hold
+	amount    *money.Amount
+	replaced  []*ledger.Entry // presumed failures with the same `unique_by` values
+	decidedAt time.Time
+	decision  policy.Decision
+	holds     []operation.Hold
 }
 
 // cost is what a call has spent, over all of its passes.
@@ -56,7 +58,7 @@ func (p *pass) count(tx *ledger.Tx, bytes int64) []operation.Limit {
 	if p.task == nil {
 		return nil
 	}
-	tx.Call(p.task, p.tool.Name, p.RequestID)
+	tx.Call(p.task, p.tool.StoredAs(), p.RequestID)
 	limits := p.use().Task(1, bytes, p.gate.Ledger.Retention)
 	tx.Charge(nil, limits...)
 	return limits
@@ -97,6 +99,7 @@ func (p *pass) record() *audit.Record {
 	claims, _ := exact.Lookup(masked, "principal", "claims")
 	r.Claims, _ = claims.(exact.Object)
 	r.Resources, r.Roles, r.Spend, r.Called = resourcesIn(p.tool, r.Facts), p.Caller.Roles, p.Caller.Spend, p.called()
+	r.Environment, r.Time = p.gate.Config.Environment, p.decidedAt
 	if p.amount != nil {
 		amount := *p.amount
 		if amount.Payee != "" && slices.ContainsFunc(hidden, func(value any) bool { return exact.Equal(value, amount.Payee) }) {
@@ -105,11 +108,4 @@ func (p *pass) record() *audit.Record {
 		r.Amount = &amount
 	}
 	return r
-}
-
-func (p *pass) called() []string {
-	if p.task == nil {
-		return nil
-	}
-	return p.task.Value.Before(p.RequestID)
 }

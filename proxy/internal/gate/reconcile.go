@@ -19,11 +19,11 @@ import (
 // the same bytes under the same key. It uses the rules that the operation was
 // sent with. Evidence is applied only to the version that it was gathered for.
 func (g *Gate) reconcile(ctx context.Context, e *ledger.Entry) error {
-	sentWith, err := g.Shelf.Version(ctx, e.Op.Policy)
+	op := e.Op
+	tool, err := g.toolOf(ctx, op)
 	if err != nil {
 		return err
 	}
-	op, tool := e.Op, sentWith.Tools[e.Op.Tool]
 	destination, _ := g.Upstreams.Destination(op.Request.Upstream, op.Caller.Tenant) // without one, requests fail
 	resendable := op.Environment == g.Config.Environment && destination.URL == op.Request.Base && op.CanResend(destination.Timeout, g.Ledger.Now())
 	lookup := tool.Reconcile.Lookup
@@ -53,6 +53,15 @@ func (g *Gate) reconcile(ctx context.Context, e *ledger.Entry) error {
 		return err
 	}
 	return g.resend(ctx, e, tool, destination.Timeout)
+}
+
+// toolOf returns an operation's tool as it is in the policy version that decided the operation.
+func (g *Gate) toolOf(ctx context.Context, op *operation.Operation) (*catalog.Tool, error) {
+	version, err := g.Shelf.Version(ctx, op.Policy)
+	if err != nil {
+		return nil, err
+	}
+	return version.ToolCalled(op.ToolKey(), op.Tool), nil
 }
 
 func (g *Gate) lookUp(ctx context.Context, op *operation.Operation, tool *catalog.Tool) catalog.Observation {
@@ -98,8 +107,11 @@ func (g *Gate) resend(ctx context.Context, e *ledger.Entry, tool *catalog.Tool, 
 		return nil
 	case err != nil:
 		return err
-	case s.controls.Paused(ledger.Sending, tool.Name) || !g.Verifier.Knows(s.Caller) || !e.Op.CanResend(timeout, g.Ledger.Now()):
+	case s.controls.Paused(ledger.Sending, tool.AllNames()...) || !g.Verifier.Knows(s.Caller) || !e.Op.CanResend(timeout, g.Ledger.Now()):
 		return nil
+	}
+	if revived, err := s.newPass(tool.Name).revived(ctx, e.Op.Replaces); revived != nil || err != nil {
+		return err
 	}
 	claimed, err := g.Ledger.Change(ctx, e, func(tx *ledger.Tx, op *operation.Operation) error {
 		s.controls.Unchanged(tx)

@@ -154,7 +154,7 @@ func (s *Session) checkKinds(task *identity.Task) error {
 		return nil
 	}
 	for kind := range task.Resources {
-		if s.Catalog.Resources[kind] == nil {
+		if s.Catalog.ResourceCalled(kind) == nil {
 			return fmt.Errorf("%.64q is not a kind of resource", kind)
 		}
 	}

@@ -20,6 +20,7 @@ import (
 const (
 	waitPaused = "paused"
 	waitTurn   = "waiting_for_turn"
+	waitPolicy = "policy_timeout"
 )
 
 // write turns a call into an operation, and sends it if it needs nobody.
@@ -33,14 +34,14 @@ func (p *pass) write(ctx context.Context, idempotencyKey string) (*ledger.Entry,
 		p.turn.leave()
 		return p.await(ctx, e, e.Op.Deadline.Sub(p.now()), func(op *operation.Operation) bool { return op.State != operation.Sending }), nil
 	}
-	if p.controls.Paused(ledger.Proposals, p.tool.Name) {
+	if p.controls.Paused(ledger.Proposals, p.tool.AllNames()...) {
 		return nil, problem.New(problem.Paused, "An operator has paused this tool. Nothing was done; try again later.")
 	}
 	if err = p.decide(ctx); claims.taken && p.granted() {
 		err = duplicate("")
 	}
 	if err == nil {
-		op := operation.New(p.Caller, p.tool.Name, p.gate.Config.Environment, p.RequestID, p.now())
+		op := operation.New(p.Caller, p.tool, p.gate.Config.Environment, p.RequestID, p.now())
 		op.Stripped = p.stripped
 		e, err = p.place(ctx, ledger.NewEntry(op), claims)
 	}
@@ -113,7 +114,7 @@ func (pl *placement) propose() error {
 func (pl *placement) try(ctx context.Context, probe bool) (*ledger.Entry, error) {
 	limits, holds := pl.use().Limits(), pl.holds
 	wait := ""
-	if pl.controls.Paused(ledger.Sending, pl.tool.Name) {
+	if pl.controls.Paused(ledger.Sending, pl.tool.AllNames()...) {
 		wait = waitPaused
 	}
 	if probe || wait != "" {
@@ -175,8 +176,14 @@ func (pl *placement) commit(ctx context.Context, verdict string, limits []operat
 	step(tx, op)
 	tx.Charge(op, limits...)
 	pl.controls.Unchanged(tx)
+	for _, replaced := range pl.replaced {
+		replaced.Unchanged(tx)
+	}
+	if pl.lock != nil && pl.tool.Lock.Resource.Keyless {
+		tx.NoteLatest(op)
+	}
 	if !draft.Stored() {
-		pl.claims.take(tx, op)
+		pl.claims.take(tx, op, pl.replaced)
 		limits = append(limits, pl.count(tx, 0)...)
 	} else if pl.task != nil {
 		pl.task.Unchanged(tx)

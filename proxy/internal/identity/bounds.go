@@ -136,6 +136,9 @@ func (b Bounds) Details() []any {
 
 // Value returns the spend as policies see it.
 func (s *Spend) Value() exact.Object {
+	if s == nil {
+		return nil
+	}
 	value := exact.Object{"currency": s.Currency}
 	if s.MaxAmount != nil {
 		value["max_amount"] = exact.Int(*s.MaxAmount)

@@ -6,7 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/identity"
+	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/store"
 )
 
@@ -16,6 +18,19 @@ type Claim struct {
 	Operation string `json:"operation"`
 	Caller    string `json:"caller"`
 	Args      string `json:"args"` // a hash
+}
+
+func latestKey(r operation.Resource) string { return "latest/" + exact.Key(r.Kind, r.ID) }
+
+// NoteLatest records that an operation is the latest write to the resource that it locks.
+func (tx *Tx) NoteLatest(op *operation.Operation) {
+	tx.Put(store.Put{Key: latestKey(op.Lock), Expires: time.Now().Add(idleLockLife)}, op.ID)
+}
+
+// Followed reports whether another write to an operation's resource has been noted since.
+func (l *Ledger) Followed(ctx context.Context, op *operation.Operation) (bool, error) {
+	latest, err := Get[string](ctx, l, op.Caller.Tenant, latestKey(op.Lock))
+	return err == nil && latest.Version != "" && latest.Value != op.ID, err
 }
 
 // Task remembers which tools a task has used, and in which call first.

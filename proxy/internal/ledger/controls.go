@@ -42,8 +42,14 @@ type Pause struct {
 	What   string    `json:"what"`
 	Tenant string    `json:"tenant,omitempty"`
 	Tool   string    `json:"tool,omitempty"`
+	Was    []string  `json:"was,omitempty"` // the tool's former names, which it stops too
 	By     string    `json:"by"`
 	At     time.Time `json:"at"`
+}
+
+// Names reports whether the pause was made for the tool that has these names.
+func (p Pause) Names(tool ...string) bool {
+	return slices.ContainsFunc(tool, func(name string) bool { return name == p.Tool || slices.Contains(p.Was, name) })
 }
 
 // Revoked is a revocation as it is stored. An empty Tenant means all.
@@ -87,7 +93,10 @@ func (l *Ledger) Controls(ctx context.Context, tenant string) (*Controls, error)
 }
 
 func (l *Ledger) readControls(ctx context.Context, tenant string) (*Controls, error) {
-	docs, err := GetAll[Switches](ctx, l, tenant, "controls", store.Shared+"controls")
+	docs, err := GetAll[Switches](ctx, l, tenant, "controls", store.Shared+"controls", store.Identity)
+	if err == nil {
+		err = l.bound.Load().check(docs[2].Version)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -106,9 +115,9 @@ func (c *Controls) Pin() string { return c.shared.Value.Pin }
 // Pauses returns the pauses that apply to the tenant.
 func (c *Controls) Pauses() []Pause { return slices.Concat(c.shared.Value.Pauses, c.own.Value.Pauses) }
 
-// Paused reports whether proposals or sending are paused for a tool.
-func (c *Controls) Paused(what, tool string) bool {
-	return slices.ContainsFunc(c.Pauses(), func(p Pause) bool { return p.What == what && (p.Tool == "" || p.Tool == tool) })
+// Paused reports whether proposals or sending are paused for the tool that has these names.
+func (c *Controls) Paused(what string, tool ...string) bool {
+	return slices.ContainsFunc(c.Pauses(), func(p Pause) bool { return p.What == what && (p.Tool == "" || p.Names(tool...)) })
 }
 
 // IsRevoked reports whether a caller's token, or an ancestor of it, is revoked.

@@ -7,6 +7,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -14,6 +15,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"countersign/proxy/internal/audit"
@@ -42,6 +44,7 @@ type Ledger struct {
 	// OnDue is told when a commit has made work due at once.
 	OnDue func(queue string)
 
+	bound    atomic.Pointer[binding] // nil for a command, which acts on whatever store it is given
 	watchers watchers
 	boarding sync.Map // tenant → the read of its Controls that has not begun
 }
@@ -96,6 +99,7 @@ func decodeAll[T any](records []store.Record, err error) ([]*Doc[T], error) {
 // Tx is one commit in the making.
 type Tx struct {
 	ledger    *Ledger
+	bound     *binding
 	commit    store.Commit
 	records   []*audit.Record
 	committed []func()
@@ -103,8 +107,14 @@ type Tx struct {
 }
 
 // Begin starts a change within one tenant.
-func (l *Ledger) Begin(tenant string) *Tx {
-	return &Tx{ledger: l, commit: store.Commit{ID: rand.Text(), Tenant: tenant, Now: l.Now()}}
+func (l *Ledger) Begin(tenant string) *Tx { return l.beginOn(tenant, l.bound.Load()) }
+
+func (l *Ledger) beginOn(tenant string, bound *binding) *Tx {
+	tx := &Tx{ledger: l, bound: bound, commit: store.Commit{ID: rand.Text(), Tenant: tenant, Now: l.Now()}}
+	if bound != nil {
+		tx.commit.Checks = append(tx.commit.Checks, store.Check{Key: store.Identity, Version: bound.version})
+	}
+	return tx
 }
 
 // Now returns the time of the change.
@@ -141,7 +151,7 @@ func (tx *Tx) Add(add store.Add) { tx.commit.Adds = append(tx.commit.Adds, add) 
 
 // Record adds an audit record. It may still be changed until Commit.
 func (tx *Tx) Record(r *audit.Record) *audit.Record {
-	r.Format, r.Time, r.Tenant = audit.Format, tx.commit.Now.UTC(), tx.commit.Tenant
+	r.Format, r.Time, r.Tenant = audit.Format, cmp.Or(r.Time, tx.commit.Now).UTC(), tx.commit.Tenant
 	tx.records = append(tx.records, r)
 	return r
 }
@@ -152,9 +162,9 @@ func (tx *Tx) encode(value any) []byte {
 	return data
 }
 
-// Commit returns nil once the change is durable. store.Refused errors mean that
-// nothing was stored; any other is ErrInDoubt. A caller that has gone away does
-// not stop it.
+// Commit returns nil once the change is durable. ErrOtherStore and the
+// store.Refused errors mean that nothing was stored; any other is ErrInDoubt. A
+// caller that has gone away does not stop it.
 func (tx *Tx) Commit(ctx context.Context) error {
 	for _, r := range tx.records {
 		tx.commit.Log = append(tx.commit.Log, tx.encode(r))
@@ -169,6 +179,9 @@ func (tx *Tx) Commit(ctx context.Context) error {
 		if err = l.Store.Commit(ctx, &tx.commit); err != nil && !store.Refused(err) {
 			return fmt.Errorf("%w: %w", ErrInDoubt, err)
 		}
+	}
+	if errors.Is(err, store.ErrConflict) {
+		return tx.explainConflict(ctx)
 	}
 	if err == nil {
 		tx.announce()

@@ -23,8 +23,9 @@ const (
 	operationPrefix = "op/"
 
 	// An idle lock is kept for far longer than any call takes. If it vanished
-	// sooner, a slow call could take its absence for "nothing has changed".
-	idleLockLife = 24 * time.Hour
+	// sooner, a slow call could take its absence for "nothing has changed". It also
+	// has to remember a rejection.
+	idleLockLife = operation.RejectionLasts
 )
 
 // Entry is an operation at the version that was read.
@@ -45,6 +46,20 @@ func NewEntry(op *operation.Operation) *Entry { return &Entry{Op: op} }
 
 // Stored reports whether the operation is in the store.
 func (e *Entry) Stored() bool { return e.version != "" }
+
+// Unchanged makes a commit depend on the operation being as it was read.
+func (e *Entry) Unchanged(tx *Tx) {
+	tx.commit.Checks = append(tx.commit.Checks, store.Check{Key: operationPrefix + e.Op.ID, Version: e.version})
+}
+
+// changesLock reports whether the step from e to op is one that the lock must
+// know of. Every outcome is, so that facts which were loaded before it are not used.
+func (e *Entry) changesLock(op *operation.Operation) bool {
+	if op.Lock.Kind == "" || (op.State == e.state && op.Claimed == e.claimed) {
+		return false
+	}
+	return !op.SentAt.IsZero() || !e.state.Unsent() || op.StoppedByPerson()
+}
 
 // Draft returns a copy to change, which leaves e as it is if the commit fails.
 func (e *Entry) Draft() *Entry {
@@ -143,9 +158,8 @@ func (l *Ledger) Change(ctx context.Context, e *Entry, change func(*Tx, *operati
 	if err := change(tx, draft.Op); err != nil {
 		return e, err
 	}
-	// Every outcome bumps the lock's version, so that facts loaded before it are not used.
 	var lock *Lock
-	if op := draft.Op; op.Lock.Kind != "" && !e.state.Unsent() && (op.State != e.state || op.Claimed != e.claimed) {
+	if op := draft.Op; e.changesLock(op) {
 		if lock = e.lock; lock == nil {
 			var err error
 			if lock, err = l.Lock(ctx, op.Caller.Tenant, op.Lock); err != nil {

@@ -8,9 +8,9 @@ package lint
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/config"
@@ -42,7 +42,9 @@ type review struct {
 
 // Check reviews the operator's file and the folders that it names. A dir takes
 // their place, and then file may be "". Its error is for what cannot be read at all.
-func Check(file, dir string) (*Report, error) {
+//
+// If against is not "", it is a folder whose guards the main folder must keep.
+func Check(file, dir, against string) (*Report, error) {
 	r := &review{}
 	if file != "" {
 		var err error
@@ -50,13 +52,27 @@ func Check(file, dir string) (*Report, error) {
 			return nil, err
 		}
 	}
+	if r.operator != nil {
+		r.warnings.Findings = r.operator.Doubts
+	}
+	var before *catalog.Catalog
+	if against != "" {
+		var err error
+		if before, err = catalog.Open(catalog.Options{Dir: against}); err != nil {
+			return nil, fmt.Errorf("the folder to compare with cannot be read:\n%w", err)
+		}
+	}
 	switch {
 	case dir != "":
-		r.folder(dir)
+		r.folder(dir, before)
 	case r.operator != nil:
-		r.checkAgents(r.folder(r.operator.Policy))
+		main := r.folder(r.operator.Policy, before)
+		r.checkAgents(main)
 		if candidate := r.operator.Candidate; candidate != nil && candidate.Policy != "" {
-			r.checkEnforce(r.folder(candidate.Policy))
+			if len(r.folders) == 0 || len(candidate.Enforce.Tenants)+len(candidate.Enforce.Tools) == 0 {
+				main = nil // it has mistakes, or the candidate takes its place nowhere
+			}
+			r.checkEnforce(r.folder(candidate.Policy, main, candidate.Enforce.Tools...))
 		}
 	}
 	_, _ = r.mistakes.Err(), r.warnings.Err() // puts them in file order
@@ -72,8 +88,9 @@ func (r *review) collect(err error) bool {
 	return ok || err == nil
 }
 
-// folder returns nil if not even the tools could be read.
-func (r *review) folder(dir string) *catalog.Catalog {
+// folder returns nil if not even the tools could be read. Before, if not nil, is
+// the folder whose place it takes: for the named tools, or for all.
+func (r *review) folder(dir string, before *catalog.Catalog, tools ...string) *catalog.Catalog {
 	c, err := catalog.Open(catalog.Under(r.operator, dir))
 	if !r.collect(err) {
 		r.mistakes.Add(yamlfile.Pos{File: dir}, "%v", errors.Unwrap(err))
@@ -88,7 +105,10 @@ func (r *review) folder(dir string) *catalog.Catalog {
 		}
 	}
 	if err == nil {
-		(&folderReview{r, c}).warnOfShapes()
+		r.warnings.Findings = append(r.warnings.Findings, c.Warnings...)
+		f := &folderReview{r, c}
+		f.warnOfShapes()
+		f.checkGuards(before, tools)
 		r.folders = append(r.folders, r.describe(dir, c))
 	}
 	return c
@@ -135,13 +155,24 @@ type folderReview struct {
 	*catalog.Catalog
 }
 
-// warn reports a dangerous shape, unless its line, or a comment just above it,
-// says "accept: KIND".
-func (f *folderReview) warn(at *yamlfile.Node, kind, message string) {
-	for line := at.Line; line == at.Line || strings.HasPrefix(strings.TrimSpace(f.Line(line)), "#"); line-- {
-		if _, comment, _ := strings.Cut(f.Line(line), "#"); strings.Contains(comment, "accept: "+kind) {
-			return
-		}
+// checkGuards finds what a gateway would say about the change from one folder to the next.
+func (f *folderReview) checkGuards(before *catalog.Catalog, tools []string) {
+	for _, at := range f.IdleRemovals(before) {
+		f.warn(at, idleRemoval, "this is still in the folder, so a later edit could drop it unnoticed; take the entry out once the change is released")
 	}
-	f.warnings.Add(at.Pos, "%s: %s [%s]", at.Path(), message, kind)
+	if before == nil {
+		return
+	}
+	report := &f.warnings
+	if f.Version2() {
+		report = &f.mistakes
+	}
+	report.Findings = append(report.Findings, f.Drops(before, tools...)...)
+}
+
+// warn reports a dangerous shape, unless its author has accepted it.
+func (f *folderReview) warn(at *yamlfile.Node, kind, message string) {
+	if warning, stands := f.Warning(at.Pos, kind, at.Path()+": "+message); stands {
+		f.warnings.Add(warning.Pos, "%s", warning.Message)
+	}
 }

@@ -19,13 +19,14 @@ func example(t *testing.T) *gatewaytest.World {
 	w := gatewaytest.NewWorld(t)
 	w.Edit(operatorFile, ", tickets:read, cards:read, emails:send, invoices:pay", "")
 	w.Edit(operatorFile, ", users:delete", "")
+	w.Edit(toolsFile, "version: 1", "version: 2")
 	w.Edit(toolsFile, "  return:\n", "  # Its order has the tenant. accept: shared-upstream\n  return:\n")
 	return w
 }
 
 func check(t *testing.T, w *gatewaytest.World) *Report {
 	t.Helper()
-	report, err := Check(w.Path(operatorFile), "")
+	report, err := Check(w.Path(operatorFile), "", "")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -45,13 +46,17 @@ func TestWarnings(t *testing.T) {
 		t.Fatalf("the example has %v and %v", report.Mistakes, report.Warnings)
 	}
 	for want, change := range map[string]func(*gatewaytest.World){
-		`no budget limits how often`:                        func(w *gatewaytest.World) { withoutBudgets(w, "") },
-		`can invent args.comment, and so choose who is`:     edit(toolsFile, "      at_most:", "      payee: ${args.comment}\n      at_most:"),
-		`can invent args.amount, and with each new value`:   edit(toolsFile, "unique_by: [return_id]", "unique_by: [return_id, amount]"),
-		`writes args.comment where create_refund marks its`: edit(toolsFile, "note: ${operation.id}", "note: ${operation.id} ${args.comment}"),
-		`by values that another write can have too`:         edit(toolsFile, "== operation.id", "== args.comment"),
-		`resources.return: tenants share the upstream shop`: edit(toolsFile, "accept: shared-upstream", "accept: no-budget"),
-		`no scope "order:read", so no token carries it`:     edit(operatorFile, "scopes: *scopes", "scopes: [order:read]"),
+		`no budget limits how often`:                         func(w *gatewaytest.World) { withoutBudgets(w, "") },
+		`can invent args.comment, and so choose who is`:      edit(toolsFile, "      at_most:", "      payee: ${args.comment}\n      at_most:"),
+		`can invent args.amount, and with each new value`:    edit(toolsFile, "unique_by: [return_id]", "unique_by: [return_id, amount]"),
+		`writes args.comment where create_refund marks its`:  edit(toolsFile, "note: ${operation.id}", "note: ${operation.id} ${args.comment}"),
+		`by values that another write can have too`:          edit(toolsFile, "== operation.id", "== args.comment"),
+		`resources.return: tenants share the upstream shop`:  edit(toolsFile, "accept: shared-upstream", "accept: no-budget"),
+		`is called failed, and a retry then pays again`:      edit(toolsFile, "        find:", "        absent_after: 30s\n        complete: true\n        find:"),
+		`no call of create_refund is held after a rejection`: edit(toolsFile, "version: 2", "version: 1"),
+		`removed.0: this is still in the folder`:             edit(toolsFile, "version: 2", "version: 2\nremoved: [budgets.store_daily]"),
+		`this line has a non-breaking space`:                 edit(operatorFile, "environment: test", "environment: test\u00a0"),
+		`no scope "order:read", so no token carries it`:      edit(operatorFile, "scopes: *scopes", "scopes: [order:read]"),
 		`the candidate has no tool "create_refunds"; did you mean`: func(w *gatewaytest.World) {
 			w.Append(operatorFile, "candidate: {policy: policy, enforce: {tools: [create_refunds]}}\n")
 		},

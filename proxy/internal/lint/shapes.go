@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/config"
@@ -18,7 +19,13 @@ const (
 	inventedUnique = "invented-unique"
 	writableMarker = "writable-marker"
 	sharedUpstream = "shared-upstream"
+	shortAbsence   = "short-absence"
+	idleRemoval    = "idle-removal"
 )
+
+// leastAbsence outlasts a usual stall: a machine that is moved, a queue in front
+// of the shop, or a listing that lags.
+const leastAbsence = 10 * time.Minute
 
 func (f *folderReview) warnOfShapes() {
 	for _, tool := range f.Sorted() {
@@ -27,6 +34,7 @@ func (f *folderReview) warnOfShapes() {
 			f.warnOfNoBudget(tool)
 			f.warnOfInventions(tool)
 			f.warnOfMarkers(tool)
+			f.warnOfShortAbsence(tool)
 		}
 	}
 	for _, resource := range f.Resources {
@@ -46,6 +54,14 @@ func (f *folderReview) warnOfNoBudget(tool *catalog.Tool) {
 	counts := func(b *catalog.Budget) bool { return b.Amount != nil || b.Calls != nil }
 	if tool.Risk == catalog.Irreversible && automatic(f.Catalog, tool) && !slices.ContainsFunc(tool.Budgets, counts) {
 		f.warn(tool.At, noBudget, `it is irreversible and can be approved automatically, and no budget limits how often; name it in a budget with "amount" or "calls"`)
+	}
+}
+
+func (f *folderReview) warnOfShortAbsence(tool *catalog.Tool) {
+	if lookup := tool.Reconcile.Lookup; lookup != nil && lookup.AbsentAfter > 0 && lookup.AbsentAfter < leastAbsence {
+		f.warn(lookup.At.Key("absent_after"), shortAbsence, fmt.Sprintf(
+			"a write that is delayed for longer than %s is called failed, and a retry then pays again; allow at least %.0fm, and hours if you can",
+			lookup.AbsentAfter, leastAbsence.Minutes()))
 	}
 }
 

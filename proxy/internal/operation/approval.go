@@ -101,6 +101,11 @@ func (o *Operation) Reject(person *identity.Person, digest, comment string, now 
 	return nil
 }
 
+// StoppedByPerson reports whether Reject has ended the operation.
+func (o *Operation) StoppedByPerson() bool {
+	return o.State == Rejected || (o.State == Cancelled && o.Timeline[len(o.Timeline)-1].By != nil)
+}
+
 func (o *Operation) checkAnswer(person *identity.Person, digest string, open bool, now time.Time) error {
 	switch {
 	case len(o.Holds) > 0 && !o.Qualifies(person) && person.User == o.Caller.User:

@@ -17,6 +17,9 @@ const (
 	OverMaxAmount   = "over_max_amount"
 	OverDailyCap    = "over_daily_cap"
 	NewPayee        = "new_payee"
+	EarlierUnknown  = "earlier_unknown"
+	AfterRejection  = "after_rejection"
+	FromBackup      = "restored_from_backup"
 )
 
 // Hold is one reason to wait, and who can end the wait.

@@ -92,7 +92,7 @@ func (o *Operation) limits(tool *catalog.Tool, now time.Time) []Limit {
 	use := Use{Tool: tool, Caller: &o.Caller, Amount: o.Amount, Now: now}
 	if load := tool.Counted(); load != nil {
 		id, _ := exact.Lookup(o.Facts, load.Name, "id")
-		use.Resource.Kind = load.Kind
+		use.Resource.Kind = load.Resource.StoredAs()
 		use.Resource.ID, _ = exact.Text(id)
 	}
 	return use.Limits()
@@ -172,12 +172,12 @@ func (u Use) charge(measure Measure, amount int64, window time.Duration) Charge 
 	return Charge{Amount: min(amount, catalog.MaxCount), Until: u.Now.Add(window).Truncate(step).Add(step), Measure: measure}
 }
 
-// budget names its counter by the budget's name and subject alone, so that what
+// budget names its counter by the budget's oldest name and subject alone, so that what
 // was used outlives a change to its limit, its window or its tools.
 func (u Use) budget(b *catalog.Budget, currency string, charge Charge, limit int64) Limit {
 	l := Limit{Charge: charge, Max: limit, Reason: "budget:" + b.Name, Budget: b, Currency: currency}
-	key := []any{b.Name, string(charge.Measure), currency}
-	for _, per := range slices.Sorted(slices.Values(b.Per)) {
+	key := []any{b.StoredAs(), string(charge.Measure), currency}
+	for _, per := range b.CountsBy() {
 		switch per {
 		case "subject":
 			key, l.Of = append(key, per, u.Caller.Issuer, u.Caller.Subject), append(l.Of, u.Caller.Subject)

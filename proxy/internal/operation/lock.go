@@ -3,6 +3,8 @@ package operation
 import (
 	"maps"
 	"math"
+	"slices"
+	"time"
 
 	"countersign/proxy/internal/catalog"
 )
@@ -11,15 +13,20 @@ import (
 // store is read before the resource is loaded and compared when a send is
 // claimed, so no send rests on facts that another write has outdated.
 type Lock struct {
-	Holder    string          `json:"holder,omitempty"` // the operation that is being sent
-	Unsettled map[string]Take `json:"unsettled,omitempty"`
+	Holder    string               `json:"holder,omitempty"` // the operation that is being sent
+	Unsettled map[string]Take      `json:"unsettled,omitempty"`
+	Rejected  map[string]time.Time `json:"rejected,omitempty"` // when a person last rejected a call, by tool
 }
 
 // Take is what an unsettled operation may still take from the balance.
 type Take struct {
-	Minor   int64 `json:"minor"`
-	Pending bool  `json:"pending,omitempty"`
+	Minor   int64  `json:"minor"`
+	Pending bool   `json:"pending,omitempty"`
+	Tool    string `json:"tool,omitempty"` // "" in an older record, which counts for every tool
 }
+
+// RejectionLasts is how long calls are held after a person has rejected one.
+const RejectionLasts = 24 * time.Hour
 
 // After returns the lock as an operation's present state leaves it.
 func (l Lock) After(o *Operation) Lock {
@@ -30,16 +37,47 @@ func (l Lock) After(o *Operation) Lock {
 		l.Holder = ""
 	}
 	delete(l.Unsettled, o.ID)
-	if o.State.Unsettled() && o.Amount != nil {
-		if l.Unsettled == nil {
-			l.Unsettled = map[string]Take{}
+	if o.State.Unsettled() {
+		take := Take{Pending: o.State == Pending, Tool: o.ToolKey()}
+		if o.Amount != nil {
+			take.Minor = o.Amount.Minor
 		}
-		l.Unsettled[o.ID] = Take{o.Amount.Minor, o.State == Pending}
+		l.Unsettled = with(l.Unsettled, o.ID, take)
+	}
+	if o.StoppedByPerson() {
+		l.Rejected = with(maps.Clone(l.Rejected), o.ToolKey(), o.FinishedAt)
 	}
 	return l
 }
 
-// Idle reports whether the lock has nothing to remember but its version.
+func with[V any](m map[string]V, key string, value V) map[string]V {
+	if m == nil {
+		m = map[string]V{}
+	}
+	m[key] = value
+	return m
+}
+
+// Holds returns what an irreversible call must wait for because of earlier calls
+// of its tool on this resource. An agent that is told "no" or "not known" tends to
+// ask again in other words, which `unique_by` does not recognize.
+func (l Lock) Holds(tool *catalog.Tool, now time.Time) (holds []Hold) {
+	if tool.Risk != catalog.Irreversible {
+		return nil
+	}
+	for id, take := range l.Unsettled {
+		if id != l.Holder && !take.Pending && (take.Tool == "" || tool.IsCalled(take.Tool)) {
+			holds = append(holds, holdUnder(EarlierUnknown, tool.Approval))
+			break
+		}
+	}
+	if slices.ContainsFunc(tool.AllNames(), func(name string) bool { return now.Before(l.Rejected[name].Add(RejectionLasts)) }) {
+		holds = append(holds, holdUnder(AfterRejection, tool.Approval))
+	}
+	return holds
+}
+
+// Idle reports whether no write to the resource is under way or unsettled.
 func (l Lock) Idle() bool { return l.Holder == "" && len(l.Unsettled) == 0 }
 
 // Covers reports whether a balance, less what is unsettled, has room for an

@@ -7,6 +7,7 @@
 package operation
 
 import (
+	"cmp"
 	"encoding/hex"
 	"slices"
 	"time"
@@ -28,6 +29,7 @@ type Operation struct {
 	Environment string             `json:"environment"`
 	Caller      identity.Principal `json:"caller"`
 	Tool        string             `json:"tool"`
+	ToolWas     string             `json:"tool_was,omitempty"` // the tool's oldest name, if it had been renamed
 	Stripped    []string           `json:"stripped,omitempty"`
 	Claims      []string           `json:"claims,omitempty"` // the ledger's keys that make a call a repeat of this one
 
@@ -53,6 +55,10 @@ type Operation struct {
 	Presumed    bool     `json:"presumed,omitempty"`
 	Corrections int      `json:"corrections,omitempty"` // how often a sender has done so
 	Replaces    []string `json:"replaces,omitempty"`    // the presumed failures whose `unique_by` values this one took
+
+	// Restored is set while nobody knows whether the operation was sent after the
+	// backup that it came from was made.
+	Restored *Restoration `json:"restored,omitempty"`
 
 	Status    int    `json:"status,omitempty"` // the upstream's, for a send that succeeded
 	Result    any    `json:"result,omitempty"`
@@ -110,13 +116,21 @@ func TermsOf(tool *catalog.Tool) Terms {
 }
 
 // New returns an operation that has no proposal and no state yet.
-func New(caller *identity.Principal, tool, environment, requestID string, now time.Time) *Operation {
+func New(caller *identity.Principal, tool *catalog.Tool, environment, requestID string, now time.Time) *Operation {
 	id := uuid.Must(uuid.NewV7()) // ordered by time, so lists are too
-	return &Operation{
+	o := &Operation{
 		ID: "op_" + hex.EncodeToString(id[:]), Key: uuid.NewString(), RequestID: requestID,
-		Environment: environment, Caller: *caller, Tool: tool, Revision: 1, CreatedAt: now,
+		Environment: environment, Caller: *caller, Tool: tool.Name, Revision: 1, CreatedAt: now,
 	}
+	if len(tool.Was) > 0 {
+		o.ToolWas = tool.StoredAs()
+	}
+	return o
 }
+
+// ToolKey returns a name that the operation's tool has in every policy version,
+// as its present name or as a former one.
+func (o *Operation) ToolKey() string { return cmp.Or(o.ToolWas, o.Tool) }
 
 // Clone returns a copy that can be changed without changing o.
 func (o *Operation) Clone() *Operation {

@@ -21,7 +21,7 @@ func (o *Operation) Claim(p *Proposal, timeout time.Duration, now time.Time) {
 		o.ExpiresAt = now.Add(p.Terms.Expires)
 	}
 	o.adopt(p)
-	o.SentAt = now
+	o.SentAt, o.Restored = now, nil
 	o.move(Sending, Event{At: now})
 	o.claim(timeout, now)
 }

@@ -37,9 +37,9 @@ func (s State) next() []State {
 	case "":
 		return []State{Held, Queued, Sending}
 	case Held:
-		return []State{Queued, Rejected, Expired, Cancelled, Invalidated}
+		return []State{Queued, Rejected, Expired, Cancelled, Invalidated, Held, Unknown} // the last two after a restore
 	case Queued:
-		return []State{Sending, Held, Expired, Cancelled, Invalidated}
+		return []State{Sending, Held, Expired, Cancelled, Invalidated, Unknown} // the last after a restore
 	case Sending:
 		return []State{Succeeded, Failed, Pending, Unknown, Queued}
 	case Unknown:
@@ -114,6 +114,9 @@ func (o *Operation) Cancel(now time.Time) error {
 	if !o.State.Unsent() {
 		return o.wrongState("The operation is %s, so it cannot be cancelled.", o.State)
 	}
+	if o.Restored != nil {
+		return o.wrongState("The operation was restored from a backup and may have been sent, so it cannot be cancelled.")
+	}
 	o.move(Cancelled, Event{At: now, Note: "by the agent"})
 	return nil
 }
@@ -132,7 +135,7 @@ func (o *Operation) Invalidate(reasons []string, note string, now time.Time) err
 func (o *Operation) Taken(now time.Time) bool {
 	switch o.State {
 	case Failed, Expired, Cancelled, Invalidated:
-		return false
+		return o.Restored != nil
 	case Succeeded:
 		return o.Terms.UniqueFor == 0 || now.Before(o.FinishedAt.Add(o.Terms.UniqueFor))
 	}

@@ -28,11 +28,18 @@ func (o *Operation) Page(consoleURL string) string { return consoleURL + "/opera
 
 // View returns what the agent may know.
 func (o *Operation) View(consoleURL string) *View {
-	v := &View{OperationID: o.ID, State: o.State, Reasons: append([]string{}, o.Reasons...), Message: o.State.Message(), Result: o.Result}
+	v := &View{OperationID: o.ID, State: o.State, Reasons: append([]string{}, o.Reasons...), Message: o.message(), Result: o.Result}
 	if o.State == Held {
 		v.Confirmation = &Confirmation{URL: o.Page(consoleURL), ExpiresAt: o.ExpiresAt}
 	}
 	return v
+}
+
+func (o *Operation) message() string {
+	if o.Restored != nil {
+		return "The gateway was restored from a backup, so this call may already have taken effect. Do not repeat it, and do not report it as done or as failed."
+	}
+	return o.State.Message()
 }
 
 // Message is written for a model, which must tell "done" from "submitted" and
@@ -63,7 +70,7 @@ func (o *Operation) Problem() *problem.Problem {
 	if !ended {
 		return nil
 	}
-	return &problem.Problem{Code: code, Detail: o.State.Message(), Reasons: o.Reasons, OperationID: o.ID}
+	return &problem.Problem{Code: code, Detail: o.message(), Reasons: o.Reasons, OperationID: o.ID}
 }
 
 // Record starts an audit record about the operation as it is now. Its arguments,

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
@@ -25,17 +24,6 @@ type checker struct {
 	capabilities *ast.Capabilities
 	flagged      map[yamlfile.Pos]bool // lines that have a better message than OPA's
 }
-
-// ParserOptions returns how all Rego is parsed. Only version 2 makes `not` on an
-// undefined operand true, so it applies whether or not a file imports rego.v2.
-func ParserOptions() ast.ParserOptions {
-	return ast.ParserOptions{RegoVersion: ast.RegoV2, Capabilities: syntax()}
-}
-
-// syntax is what the parser would otherwise work out anew for each expression.
-var syntax = sync.OnceValue(func() *ast.Capabilities {
-	return ast.CapabilitiesForThisVersion(ast.CapabilitiesRegoVersion(ast.RegoV2))
-})
 
 func (c *checker) parse() {
 	c.modules, c.flagged, c.capabilities = map[string]*ast.Module{}, map[yamlfile.Pos]bool{}, Capabilities()
@@ -64,12 +52,14 @@ func CheckSyntax(modules map[string]string, report *yamlfile.Report) {
 func IsTest(name string) bool { return strings.HasSuffix(name, "_test.rego") }
 
 func (c *checker) parseModule(name, text string) *ast.Module {
-	module, err := ast.ParseModuleWithOpts(name, text, ParserOptions())
+	module, err := ast.ParseModuleWithOpts(name, text, c.dialect())
 	if err == nil {
 		return module
 	}
 	c.broken = true
-	if list, ok := errors.AsType[ast.Errors](err); ok {
+	if pasted, found := yamlfile.Pasted(name, text); found {
+		c.report.Add(pasted.Pos, "%s", pasted.Message)
+	} else if list, ok := errors.AsType[ast.Errors](err); ok {
 		c.reportAll(list[:1]) // the rest follow from the first
 	} else {
 		c.report.Add(yamlfile.Pos{File: name}, "%v", err)
@@ -107,12 +97,25 @@ func (c *checker) check() {
 	for tool := range c.src.Inputs {
 		c.queries[tool] = c.queriesFor(tool)
 	}
+	c.warnOfNegations()
+}
+
+func (c *checker) warnOfNegations() {
+	guarding := c.guardingRules()
+	for name := range c.src.Modules {
+		module := c.modules[name]
+		if input := c.inputOf(c.checkPackage(module)); c.version2 {
+			c.warnOfDroppedRules(module, input, guarding)
+		} else {
+			c.warnOfOtherDialect(name, module, input)
+		}
+	}
 }
 
 func (c *checker) newCompiler() *ast.Compiler {
 	guard := ast.CompilerStageDefinition{Name: "GuardOrder", MetricName: "compile_stage_guard_order", Stage: func(compiled *ast.Compiler) *ast.Error {
 		for _, module := range compiled.Modules {
-			if err := guardOrder(module); err != nil {
+			if err := c.guardOrder(module); err != nil {
 				return err
 			}
 		}

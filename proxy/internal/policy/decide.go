@@ -77,12 +77,12 @@ func (q *query) add(owner, set string) {
 	q.binds = append(q.binds, binding{name, set})
 }
 
-// Decide evaluates a tool's rules. A tracer, if not nil, sees every step.
-func (p *Policy) Decide(tool string, input exact.Object, tracer topdown.QueryTracer) (Decision, error) {
+// Decide evaluates a tool's rules.
+func (p *Policy) Decide(tool string, input exact.Object) (Decision, error) {
 	if p.observer.Input != nil {
 		p.observer.Input(tool, input)
 	}
-	return p.decide(p.queries[tool].all, input, tracer)
+	return p.decide(p.queries[tool].all, input, nil)
 }
 
 // Grants evaluates only the grants, for a call whose input is not complete.
@@ -91,8 +91,11 @@ func (p *Policy) Grants(tool string, input exact.Object) ([]string, error) {
 	return d.Grants, err
 }
 
-func (p *Policy) decide(q query, input exact.Object, tracer topdown.QueryTracer) (Decision, error) {
+func (p *Policy) decide(q query, input exact.Object, tracer *tracer) (Decision, error) {
 	var d Decision
+	if p.compiler == nil {
+		return d, errNotCompiled
+	}
 	if len(q.body) == 0 {
 		return d, nil
 	}

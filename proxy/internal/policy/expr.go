@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -65,7 +66,7 @@ func (p *Policy) Condition(text string, roots Roots) (*Expr, error) {
 }
 
 func parseBody(text string) (ast.Body, error) {
-	body, err := ast.ParseBodyWithOpts(text, ParserOptions())
+	body, err := ast.ParseBodyWithOpts(text, regoV2())
 	if err == nil && len(body) == 0 {
 		return nil, errors.New("the expression is empty")
 	}
@@ -87,30 +88,35 @@ func asRef(term *ast.Term) (ast.Ref, bool) {
 	return ref, ok
 }
 
+// compile leaves the expression ready to run if it can, even when a check fails.
 func (e *Expr) compile(body ast.Body, roots Roots) error {
-	if err := e.checkRefs(body, roots); err != nil || e.plain {
-		return err
+	mistake := e.checkRefs(body, roots)
+	if e.plain {
+		return mistake
 	}
+	return cmp.Or(mistake, e.compileBody(body, roots))
+}
+
+func (e *Expr) compileBody(body ast.Body, roots Roots) error {
 	var imports []*ast.Import
 	for root := range roots {
 		imports = append(imports, &ast.Import{Path: ast.RefTerm(ast.InputRootDocument, ast.StringTerm(root))})
 	}
-	compiler := e.policy.compiler
-	if compiler == nil { // the rules have mistakes, which must not hide this expression's
-		compiler = ast.NewCompiler().WithCapabilities(Capabilities()).WithDefaultRegoVersion(ast.RegoV2)
-		if strings.Contains(body.String(), "data.") {
-			return nil // without the rules, a function's arguments are not known
-		}
+	if e.policy.compiler == nil && strings.Contains(body.String(), "data.") {
+		return nil // without the rules, a function's arguments are not known
 	}
-	var err error
-	e.body, err = compiler.QueryCompiler().WithContext(ast.NewQueryContext().WithImports(imports)).Compile(body)
+	compiler := cmp.Or(e.policy.compiler, noRules()) // mistakes in the rules must not hide this expression's
+	compiled, err := compiler.QueryCompiler().WithContext(ast.NewQueryContext().WithImports(imports)).Compile(body)
 	if list, ok := errors.AsType[ast.Errors](err); ok && list[0].Code == ast.UnsafeVarErr {
 		return unknownRoot(body, roots)
+	} else if err != nil {
+		return firstOf(err)
 	}
-	if err := guardOrder(e.body); err != nil {
+	if err := e.policy.guardOrder(compiled); err != nil {
 		return errors.New(describe(err))
 	}
-	return firstOf(err)
+	e.body = compiled
+	return nil
 }
 
 func (e *Expr) checkRefs(body ast.Body, roots Roots) error {
@@ -161,6 +167,9 @@ func (e *Expr) Refs() [][]string { return e.refs }
 
 // Eval returns a Value's result, or nil if it is undefined or null.
 func (e *Expr) Eval(roots exact.Object) (any, error) {
+	if !e.compiled() {
+		return nil, errNotCompiled
+	}
 	if e.short != nil {
 		if value, ok := e.short(roots); ok || e.plain {
 			return value, nil
@@ -180,10 +189,13 @@ func (e *Expr) Eval(roots exact.Object) (any, error) {
 	return ast.JSON(found.Value)
 }
 
-// Holds reports whether a Condition is true. A nil one is false.
+// compiled is false only in a stored policy version that today's checks would refuse.
+func (e *Expr) compiled() bool { return e != nil && (e.plain || e.body != nil) }
+
+// Holds reports whether a Condition is true.
 func (e *Expr) Holds(roots exact.Object) (bool, error) {
-	if e == nil {
-		return false, nil
+	if !e.compiled() {
+		return false, errNotCompiled
 	}
 	if e.short != nil {
 		if value, ok := e.short(roots); ok {

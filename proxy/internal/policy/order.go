@@ -14,17 +14,26 @@ import (
 // compiled, their comparisons are pointed at guarded ones under this prefix.
 const guarded = "guarded_"
 
-func orderings() []*ast.Builtin {
-	return []*ast.Builtin{ast.LessThan, ast.LessThanEq, ast.GreaterThan, ast.GreaterThanEq, ast.Min, ast.Max}
+func (p *Policy) orderings() []*ast.Builtin {
+	orderings := []*ast.Builtin{ast.LessThan, ast.LessThanEq, ast.GreaterThan, ast.GreaterThanEq, ast.Min, ast.Max}
+	if p.version2 {
+		return append(orderings, ast.Sort)
+	}
+	return orderings
 }
 
 // guardOrder changes a compiled module or query. It refuses a `with` that names an
 // ordering, which would miss the guarded one or bring the other back.
-func guardOrder(compiled any) (err *ast.Error) {
+func (p *Policy) guardOrder(compiled any) (err *ast.Error) {
+	orderings := p.orderings()
+	isOrdering := func(term *ast.Term) bool {
+		ref, _ := asRef(term)
+		return len(ref) == 1 && slices.ContainsFunc(orderings, func(builtin *ast.Builtin) bool { return ref[0].Value == ast.Var(builtin.Name) })
+	}
 	ast.WalkExprs(compiled, func(expr *ast.Expr) bool {
 		for _, with := range expr.With {
 			if isOrdering(with.Target) || isOrdering(with.Value) {
-				err = ast.NewError(ast.CompileErr, with.Location, `"with" cannot replace a comparison, min or max, nor use one as a replacement`)
+				err = ast.NewError(ast.CompileErr, with.Location, `"with" cannot replace a function that orders values, nor use one as a replacement`)
 			}
 		}
 		if call, ok := expr.Terms.([]*ast.Term); ok && isOrdering(call[0]) {
@@ -35,14 +44,9 @@ func guardOrder(compiled any) (err *ast.Error) {
 	return err
 }
 
-func isOrdering(term *ast.Term) bool {
-	ref, _ := asRef(term)
-	return len(ref) == 1 && slices.ContainsFunc(orderings(), func(builtin *ast.Builtin) bool { return ref[0].Value == ast.Var(builtin.Name) })
-}
-
 // withGuardedOrder adds the guarded builtins to others.
-func withGuardedOrder(builtins map[string]*topdown.Builtin) map[string]*topdown.Builtin {
-	for _, builtin := range orderings() {
+func (p *Policy) withGuardedOrder(builtins map[string]*topdown.Builtin) map[string]*topdown.Builtin {
+	for _, builtin := range p.orderings() {
 		order, arity := topdown.GetBuiltin(builtin.Name), builtin.Decl.Arity()
 		builtins[guarded+builtin.Name] = &topdown.Builtin{
 			Decl: &ast.Builtin{Name: guarded + builtin.Name, Decl: builtin.Decl},
@@ -51,7 +55,7 @@ func withGuardedOrder(builtins map[string]*topdown.Builtin) map[string]*topdown.
 				if arity == 1 {
 					ordered = members(operands[0])
 				}
-				if err := checkOrder(ordered, ctx.Location); err != nil {
+				if err := p.checkOrder(ordered, ctx.Location); err != nil {
 					return topdown.Halt{Err: err}
 				}
 				return order(ctx, operands, yield)
@@ -68,11 +72,42 @@ func members(collection *ast.Term) (all []*ast.Term) {
 	return all
 }
 
-func checkOrder(values []*ast.Term, at *ast.Location) error {
-	isNumber := func(term *ast.Term) bool { _, is := term.Value.(ast.Number); return is }
-	other := slices.IndexFunc(values, func(term *ast.Term) bool { return !isNumber(term) })
-	if other < 0 || !slices.ContainsFunc(values, isNumber) {
+// checkOrder refuses to order values of two types. Version 1 does so only if one is a number.
+func (p *Policy) checkOrder(values []*ast.Term, at *ast.Location) error {
+	first := slices.IndexFunc(values, func(term *ast.Term) bool { _, is := term.Value.(ast.Number); return is })
+	if len(values) < 2 || (first < 0 && !p.version2) {
 		return nil
 	}
-	return located(fmt.Sprintf("a number is compared with a value of type %s", ast.ValueName(values[other].Value)), at)
+	kind := ast.ValueName(values[max(first, 0)].Value)
+	for _, value := range values {
+		switch other := ast.ValueName(value.Value); {
+		case other != kind && first >= 0:
+			return located("a number is compared with a value of type "+other, at)
+		case other != kind:
+			return located(fmt.Sprintf("a value of type %s is compared with one of type %s", kind, other), at)
+		}
+	}
+	if kind == "array" {
+		return p.checkColumns(values, at)
+	}
+	return nil
+}
+
+// checkColumns looks inside lists, which are ordered by their first items, then by their second, and so on.
+func (p *Policy) checkColumns(lists []*ast.Term, at *ast.Location) error {
+	var columns [][]*ast.Term
+	for _, list := range lists {
+		for i, item := range members(list) {
+			if i == len(columns) {
+				columns = append(columns, nil)
+			}
+			columns[i] = append(columns[i], item)
+		}
+	}
+	for _, column := range columns {
+		if err := p.checkOrder(column, at); err != nil {
+			return err
+		}
+	}
+	return nil
 }

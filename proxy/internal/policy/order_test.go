@@ -43,7 +43,7 @@ func TestANumberIsComparedOnlyWithANumber(t *testing.T) {
 		}
 		for kind, limit := range map[string]any{"": exact.Int(9), "string": "1", "null": nil, "object": exact.Object{"USD": exact.Int(1)}} {
 			input := exact.Object{"args": exact.Object{"cap": limit}}
-			decision, ruleErr := p.Decide("pay", input, nil)
+			decision, ruleErr := p.Decide("pay", input)
 			holds, expressionErr := expression.Holds(input)
 			got := fmt.Sprintf("%v %v %v; %v", decision.Grants, holds, ruleErr, expressionErr)
 			if kind == "" && got != "[ok] true <nil>; <nil>" {
@@ -59,7 +59,7 @@ func TestANumberIsComparedOnlyWithANumber(t *testing.T) {
 func TestOtherComparisonsKeepTheirMeaning(t *testing.T) {
 	input := exact.Object{"args": exact.Object{"day": "2026-01-02"}}
 	for _, body := range []string{`input.args.day > "2026-01-01"`, `not 5 <= input.args.absent`, `input.args.day != 5`, `not max([])`} {
-		if decision, err := compileRule(t, body).Decide("pay", input, nil); err != nil || len(decision.Grants) != 1 {
+		if decision, err := compileRule(t, body).Decide("pay", input); err != nil || len(decision.Grants) != 1 {
 			t.Errorf("%s: got %v, %v", body, decision.Grants, err)
 		}
 	}

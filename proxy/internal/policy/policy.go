@@ -7,11 +7,13 @@
 package policy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -27,6 +29,7 @@ import (
 
 // Source is what a policy is compiled from.
 type Source struct {
+	Version2   bool              // whether the folder's version is 2
 	Modules    map[string]string // Rego, by file name
 	Data       exact.Object
 	DataFile   string
@@ -57,19 +60,22 @@ type Policy struct {
 	queries     map[string]queries
 	observer    Observer
 	broken      bool // a file could not be parsed, so its rules are not known
+	version2    bool
+	warnings    []Warning
 }
 
-// Compile adds every mistake to report. If there is one, the Policy can only
-// check expressions, so that their mistakes are reported too.
+// Compile adds every mistake to report. If the rules do not compile, the Policy
+// refuses every decision, and can still compile and evaluate expressions.
 func Compile(src Source, report *yamlfile.Report) *Policy {
 	p := &Policy{
-		builtins:    withGuardedOrder(moneyBuiltins(src.Currencies)),
+		version2:    src.Version2,
 		conversions: conversions(src.Currencies),
 		timeout:     src.Timeout,
 		dataBroken:  src.DataBroken,
 		store:       inmem.NewFromObjectWithOpts(src.Data, inmem.OptRoundTripOnWrite(false), inmem.OptReturnASTValuesOnRead(true)),
 		observer:    src.Observer,
 	}
+	p.builtins = p.withGuardedOrder(moneyBuiltins(src.Currencies))
 	p.txn = storage.NewTransactionOrDie(context.Background(), p.store)
 	c := &checker{Policy: p, src: src, report: report}
 	c.parse()
@@ -93,7 +99,7 @@ func Capabilities() *ast.Capabilities {
 }
 
 // run calls each for every solution of a compiled query.
-func (p *Policy) run(query ast.Body, input exact.Object, tracer topdown.QueryTracer, each func(topdown.QueryResult) error) (err error) {
+func (p *Policy) run(query ast.Body, input exact.Object, tracer *tracer, each func(topdown.QueryResult) error) (err error) {
 	// OPA converts the input as it reads it, and panics at a number such as 1e70000.
 	defer func() {
 		if recover() != nil {
@@ -103,17 +109,24 @@ func (p *Policy) run(query ast.Body, input exact.Object, tracer topdown.QueryTra
 	cancel := topdown.NewCancel()
 	defer time.AfterFunc(p.timeout, cancel.Cancel).Stop()
 	q := topdown.NewQuery(query).
-		WithCompiler(p.compiler).WithStore(p.store).WithTransaction(p.txn).WithBuiltins(p.builtins).
+		WithCompiler(cmp.Or(p.compiler, noRules())).WithStore(p.store).WithTransaction(p.txn).WithBuiltins(p.builtins).
 		WithStrictBuiltinErrors(true).WithStrictObjects(true).WithCancel(cancel).WithMetrics(metrics.NoOp()).
 		WithBaseCache(noCache{}).WithInput(ast.NewTerm(ast.LazyObject(input)))
 	if tracer != nil {
-		q = q.WithQueryTracer(tracer).WithIndexing(false) // the index would skip rules unseen
+		q = q.WithQueryTracer(tracer).WithIndexing(tracer.indexed)
 	}
 	if p.observer.Tracer != nil {
 		q = q.WithQueryTracer(p.observer.Tracer)
 	}
 	return withoutValues(q.Iter(context.Background(), each))
 }
+
+// noRules stands in for rules that do not compile.
+var noRules = sync.OnceValue(func() *ast.Compiler {
+	compiler := ast.NewCompiler().WithCapabilities(Capabilities()).WithDefaultRegoVersion(ast.RegoV2)
+	compiler.Compile(nil)
+	return compiler
+})
 
 // noCache stands in for the cache of converted data, which the store already holds converted.
 type noCache struct{}
@@ -124,7 +137,13 @@ func (noCache) Put(ast.Ref, ast.Value) {}
 // EvalError is a failure inside Rego. It is for the policy's author, not for a caller.
 type EvalError string
 
-const errUnreadable = EvalError("the evaluator gave up; a number may be out of its range")
+// ErrTimeout may say more about a busy machine than about the rules, so another try can succeed.
+const ErrTimeout = EvalError("the evaluation took longer than limits.policy_time")
+
+const (
+	errUnreadable  = EvalError("the evaluator gave up; a number may be out of its range")
+	errNotCompiled = EvalError("this part of the policy version does not compile")
+)
 
 func (e EvalError) Error() string { return string(e) }
 
@@ -139,7 +158,7 @@ func withoutValues(err error) error {
 		return own
 	}
 	if topdown.IsCancel(err) {
-		return EvalError("the evaluation took longer than limits.policy_time")
+		return ErrTimeout
 	}
 	return located(failure.Code, failure.Location)
 }

@@ -17,7 +17,9 @@ type Shape struct {
 	Type   string            // a JSON Schema type, or "" if it is not known
 	Fields map[string]*Shape // every key of an object, or nil if they are not known
 	Items  *Shape            // of a list
-	Hint   string            // where its keys come from, for whoever names one that it lacks
+	// Optional names the Fields that a value may lack.
+	Optional []string
+	Hint     string // where its keys come from, for whoever names one that it lacks
 }
 
 // Object returns the shape of an object with exactly these fields.
@@ -26,6 +28,24 @@ func Object(fields map[string]*Shape) *Shape {
 		fields = map[string]*Shape{}
 	}
 	return &Shape{Type: "object", Fields: fields}
+}
+
+// WithOptional marks some of an object's fields as optional, and returns the object.
+func (s *Shape) WithOptional(names ...string) *Shape {
+	s.Optional = append(s.Optional, names...)
+	return s
+}
+
+// always reports whether every value of the shape has something under the keys.
+func (s *Shape) always(path []string) bool {
+	for _, key := range path {
+		field, known := s.at(key)
+		if !known || slices.Contains(s.Optional, key) {
+			return false
+		}
+		s = field
+	}
+	return true
 }
 
 // List returns the shape of a list.
@@ -62,6 +82,11 @@ func Either(a, b *Shape) *Shape {
 				field = Either(field, other)
 			}
 			both.Fields[key] = field
+		}
+		for key := range both.Fields {
+			if path := []string{key}; !a.always(path) || !b.always(path) {
+				both.WithOptional(key)
+			}
 		}
 	}
 	return both

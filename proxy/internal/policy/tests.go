@@ -32,7 +32,7 @@ type TestResult struct {
 // Test runs the test_ rules in files, which hold Rego by file name, as `opa test`
 // would. As in a decision, a builtin's error is an error and not "undefined".
 func (p *Policy) Test(ctx context.Context, files map[string]string, wanted func(name string) bool) ([]TestResult, error) {
-	c := &checker{Policy: &Policy{}, report: &yamlfile.Report{}, flagged: map[yamlfile.Pos]bool{}, capabilities: Capabilities()}
+	c := &checker{Policy: &Policy{version2: p.version2}, report: &yamlfile.Report{}, flagged: map[yamlfile.Pos]bool{}, capabilities: Capabilities()}
 	modules := p.Modules()
 	for name, text := range files {
 		if modules[name] = c.parseModule(name, text); modules[name] != nil {

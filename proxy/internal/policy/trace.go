@@ -41,8 +41,14 @@ func (p *Policy) Trace(tool string, input exact.Object, standsIn func(any) bool)
 	if err != nil {
 		return &Trace{}, err
 	}
-	t := &tracer{Trace: &Trace{}, input: value, standsIn: standsIn, byQuery: map[uint64]*Rule{}}
-	t.Decision, err = p.decide(p.queries[tool].all, input, t)
+	// The first run is the gateway's own, and gives the decision. OPA's index lets it
+	// skip the rules that cannot fire. The second run has no index, and shows where
+	// those rules stop. An error in one of them never happened to the real call.
+	t := &tracer{Trace: &Trace{}, input: value, standsIn: standsIn, byQuery: map[uint64]*Rule{}, indexed: true}
+	if t.Decision, err = p.decide(p.queries[tool].all, input, t); err == nil {
+		t.byQuery, t.indexed = map[uint64]*Rule{}, false
+		_, _ = p.decide(p.queries[tool].all, input, t)
+	}
 	slices.SortFunc(t.Rules, func(a, b *Rule) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
 	return t.Trace, err
 }
@@ -52,6 +58,7 @@ type tracer struct {
 	input    ast.Value
 	standsIn func(any) bool
 	byQuery  map[uint64]*Rule
+	indexed  bool
 }
 
 func (*tracer) Enabled() bool               { return true }

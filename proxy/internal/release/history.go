@@ -44,9 +44,17 @@ func (s *Shelf) History(ctx context.Context) ([]Release, error) {
 	return history, nil
 }
 
+// latest returns the version of the latest release, or "".
+func (s *Shelf) latest(ctx context.Context) (string, error) {
+	docs, err := s.releases(ctx, 1)
+	if err != nil || len(docs) == 0 {
+		return "", err
+	}
+	return docs[0].Value.Version, nil
+}
+
 func (s *Shelf) noteRelease(ctx context.Context, version string) error {
-	latest, err := s.releases(ctx, 1)
-	if err != nil || (len(latest) > 0 && latest[0].Value.Version == version) {
+	if latest, err := s.latest(ctx); err != nil || latest == version {
 		return err
 	}
 	controls, err := s.ledger.Controls(ctx, store.Platform)

@@ -95,7 +95,7 @@ func (s *Shelf) Version(ctx context.Context, version string) (*catalog.Catalog, 
 		if doc.Version == "" {
 			return nil, ErrNoVersion
 		}
-		return catalog.Compile(doc.Value, catalog.Options{PolicyTime: s.policyTime})
+		return catalog.Compile(doc.Value, catalog.Options{PolicyTime: s.policyTime, Stored: true})
 	})
 	if err != nil {
 		return nil, fmt.Errorf("policy version %.64q: %w", version, err)

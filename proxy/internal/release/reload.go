@@ -13,6 +13,7 @@ import (
 
 	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/ledger"
+	"countersign/proxy/internal/panics"
 	"countersign/proxy/internal/store"
 )
 
@@ -29,7 +30,7 @@ const (
 )
 
 // Reloader keeps a Shelf's folders as they are on disk, and says how that goes.
-// Set its fields, Start it and then Run it.
+// Set its fields, and then call Open, Start and Run.
 type Reloader struct {
 	Shelf     *Shelf
 	Log       *slog.Logger
@@ -40,6 +41,9 @@ type Reloader struct {
 	nudged chan struct{}
 	report *ledger.Doc[Replica]
 
+	storeLost  bool // the store is not the one that the gateway started on
+	unreleased bool // the main folder is not yet in the history of an adopted store
+
 	mu      sync.Mutex // guards each source's Folder, which only Run changes
 	sources []*source
 }
@@ -48,7 +52,6 @@ type Reloader struct {
 type source struct {
 	Folder
 	options catalog.Options
-	publish func(context.Context, *catalog.Catalog) error
 
 	seen    string // the content at the last look
 	settled string // the content that needs no further try
@@ -59,25 +62,54 @@ func NewReloader(shelf *Shelf, main catalog.Options, log *slog.Logger) *Reloader
 	return &Reloader{Shelf: shelf, Log: log, Main: main, nudged: make(chan struct{}, 1)}
 }
 
-// Start loads the candidate. The main folder must have been published.
+// Open puts the main folder in force. If it would drop a guard, the latest release
+// serves in its place, as it would after a reload.
+func (r *Reloader) Open(ctx context.Context, c *catalog.Catalog) error {
+	main := &source{Folder: Folder{Role: Main, Version: c.Version}, options: r.Main}
+	r.sources = []*source{main}
+	refusal := r.publish(ctx, Main, c)
+	if _, drops := errors.AsType[*DropsError](refusal); !drops {
+		return refusal
+	}
+	latest, err := r.Shelf.latest(ctx)
+	if err == nil {
+		c, err = r.Shelf.Version(ctx, latest)
+	}
+	if err != nil {
+		return errors.Join(refusal, err)
+	}
+	r.Shelf.change(func(f *folders) { f.main = c })
+	main.Version = latest
+	r.note(main, latest, refusal)
+	return nil
+}
+
+func (r *Reloader) publish(ctx context.Context, role string, c *catalog.Catalog) error {
+	if err := r.admit(ctx, role, c); err != nil {
+		return err
+	}
+	if role == Candidate {
+		return r.Shelf.Propose(ctx, c, r.Enforce)
+	}
+	return r.Shelf.Publish(ctx, c)
+}
+
+// Start loads the candidate, and reports this replica.
 func (r *Reloader) Start(ctx context.Context) error {
-	sources := []*source{{Folder: Folder{Role: Main, Version: r.Shelf.Folder().Version}, options: r.Main, publish: r.Shelf.Publish}}
 	if r.Candidate.Dir != "" {
-		propose := func(ctx context.Context, c *catalog.Catalog) error { return r.Shelf.Propose(ctx, c, r.Enforce) }
 		c, err := catalog.Open(r.Candidate)
 		if err == nil {
-			err = propose(ctx, c)
+			err = r.publish(ctx, Candidate, c)
 		}
 		if err != nil {
 			return fmt.Errorf("candidate: %w", err)
 		}
-		sources = append(sources, &source{Folder: Folder{Role: Candidate, Version: c.Version}, options: r.Candidate, publish: propose})
+		r.mu.Lock()
+		r.sources = append(r.sources, &source{Folder: Folder{Role: Candidate, Version: c.Version}, options: r.Candidate})
+		r.mu.Unlock()
 	}
 	host, _ := os.Hostname() // only for people to read
 	r.report = &ledger.Doc[Replica]{Key: "replica/" + rand.Text(), Value: Replica{Host: host, Process: os.Getpid(), Enforce: r.Enforce}}
-	r.mu.Lock()
-	r.sources = sources
-	r.mu.Unlock()
 	r.tell(ctx)
 	return nil
 }
@@ -133,6 +165,7 @@ func (r *Reloader) Run(ctx context.Context) {
 
 // Look reads each folder once, and loads one that has settled on new content.
 func (r *Reloader) Look(ctx context.Context) {
+	r.followStore(ctx)
 	for _, s := range r.sources {
 		files, err := catalog.ReadFiles(os.DirFS(s.options.Dir))
 		content := files.Version()
@@ -149,7 +182,7 @@ func (r *Reloader) Look(ctx context.Context) {
 		}
 		s.settled = content
 		if err == nil && content != s.Version {
-			err = s.load(ctx, files)
+			err = panics.Catch(func() error { return r.load(ctx, s, files) })
 		}
 		if ctx.Err() == nil {
 			r.note(s, content, err)
@@ -158,16 +191,17 @@ func (r *Reloader) Look(ctx context.Context) {
 	r.tell(ctx)
 }
 
-func (s *source) load(ctx context.Context, files catalog.Files) error {
+func (r *Reloader) load(ctx context.Context, s *source, files catalog.Files) error {
 	c, err := catalog.Compile(files, s.options)
 	if err != nil {
 		return err
 	}
-	if err := s.publish(ctx, c); err != nil {
+	err = r.publish(ctx, s.Role, c)
+	if _, drops := errors.AsType[*DropsError](err); err != nil && !drops {
 		s.settled = "" // the store may be back by the next look
 		return fmt.Errorf("the version could not be stored: %w", err)
 	}
-	return nil
+	return err
 }
 
 func (r *Reloader) note(s *source, version string, err error) {

@@ -48,8 +48,8 @@ type toolChange struct {
 
 func newChange(from, to *catalog.Catalog) *change {
 	c := &change{from: from, to: to, sameHelpers: maps.Equal(helpers(from), helpers(to)), tools: map[string]*toolChange{}}
-	for name, tool := range to.Tools {
-		if was := from.Tools[name]; was != nil {
+	for name, was := range from.Tools {
+		if tool := to.ToolCalled(name); tool != nil {
 			c.tools[name] = c.compare(was, tool)
 		}
 	}

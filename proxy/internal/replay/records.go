@@ -2,6 +2,7 @@ package replay
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -81,18 +82,13 @@ func Input(r *audit.Record, c *catalog.Catalog, environment string) exact.Object
 		User:  identity.User{Issuer: r.Issuer, Subject: r.Subject, Tenant: r.Tenant},
 		Roles: r.Roles, Scopes: r.Scopes, Claims: r.Claims, Tokens: []identity.Token{{Agent: r.Agents[len(r.Agents)-1]}},
 	}
-	input := exact.Object{
-		"tool": r.Tool, "risk": string(tool.Risk), "args": r.Args, "stripped": exact.Strings(r.Stripped), "facts": r.Facts,
-		"principal": caller.Value(), "environment": environment, "now": exact.Int(r.Time.UnixNano()),
-	}
+	roots := exact.Object{"args": r.Args, "facts": r.Facts, "principal": caller.Value()}
 	if r.Amount != nil {
-		input["amount"] = catalog.AmountValue(r.Amount)
+		roots["amount"] = catalog.AmountValue(r.Amount)
 	}
-	if r.Task != "" {
-		input["task"] = exact.Object{"id": r.Task, "called": exact.Strings(r.Called)}
-	}
-	if r.Spend != nil {
-		input["spend"] = r.Spend.Value()
-	}
-	return input
+	return tool.Input(roots, catalog.Circumstances{
+		Environment: cmp.Or(r.Environment, environment), // older records have none
+		Now:         r.Time,
+		Stripped:    r.Stripped, TaskID: r.Task, Called: r.Called, Spend: r.Spend.Value(),
+	})
 }

@@ -98,8 +98,8 @@ func count(groups []Group, like Group, r *audit.Record) []Group {
 
 // verdict words what a folder's rules make of an input, in the gate's order.
 func verdict(c *catalog.Catalog, r *audit.Record, input exact.Object) (string, unjudged) {
-	tool := c.Tools[r.Tool]
-	trace, err := c.Policy.Trace(r.Tool, input, standsIn)
+	tool := c.ToolCalled(r.Tool)
+	trace, err := c.Policy.Trace(tool.Name, input, standsIn)
 	holds := operation.Holds(tool, trace.Decision, r.Spend, r.Amount)
 	switch {
 	case audit.IsMasked(trace.Opaque):
@@ -139,7 +139,7 @@ func describeHold(h operation.Hold) string {
 
 // verdict is for the proposed folder, which may also stop a call before its rules.
 func (c *change) verdict(r *audit.Record, input exact.Object) (string, unjudged) {
-	tool := c.to.Tools[r.Tool]
+	tool := c.to.ToolCalled(r.Tool)
 	if tool == nil {
 		return denied(string(problem.NotFound)), ""
 	}
@@ -148,6 +148,7 @@ func (c *change) verdict(r *audit.Record, input exact.Object) (string, unjudged)
 	}
 	edit := c.tools[r.Tool]
 	input = catalog.With(input, "risk", string(tool.Risk))
+	input["tool"] = tool.Name
 	if edit.args {
 		if hasMask(r.Args) || hasMask(r.Claims) || len(r.Stripped) > 0 {
 			return "", "the arguments' schema has changed, and some that were sent are masked or were stripped"

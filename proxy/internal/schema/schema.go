@@ -124,7 +124,7 @@ func custom(t reflect.Type) exact.Object {
 		}
 	case reflect.TypeFor[config.Name]():
 		return anyOf(text, of(reflect.TypeFor[config.Secret]()))
-	case reflect.TypeFor[config.Claim]():
+	case reflect.TypeFor[config.Claim](), reflect.TypeFor[catalog.FormerNames]():
 		return anyOf(text, of(reflect.TypeFor[[]string]()))
 	case reflect.TypeFor[catalog.Reply]():
 		return of(reflect.TypeFor[[]string]())

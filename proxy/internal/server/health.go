@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/wire"
 )
 
@@ -22,6 +23,8 @@ func (s *Server) addHealth() {
 			say(w, http.StatusServiceUnavailable, "stopping")
 		} else if err := s.Ledger.Store.Ping(ctx); err != nil {
 			say(w, http.StatusServiceUnavailable, "the store cannot commit: "+err.Error())
+		} else if _, err := s.Ledger.Controls(ctx, store.Platform); err != nil {
+			say(w, http.StatusServiceUnavailable, err.Error())
 		} else {
 			say(w, http.StatusOK, "ready")
 		}

@@ -126,7 +126,13 @@ func New(ctx context.Context, c *config.Config, options Options) (*Server, error
 	s.addReloader()
 	s.addTelemetry()
 
-	if err := s.Shelf.Publish(ctx, options.Catalog); err != nil {
+	if err := s.Ledger.Bind(ctx); err != nil {
+		return nil, fmt.Errorf("state: %w", err)
+	}
+	for _, doubt := range c.Doubts {
+		s.Log.Warn("the operator's file has a warning", "warning", doubt.String())
+	}
+	if err := s.Reloader.Open(ctx, options.Catalog); err != nil {
 		return nil, fmt.Errorf("storing the policy: %w", err)
 	}
 	return s, nil

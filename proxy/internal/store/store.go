@@ -22,6 +22,9 @@ const (
 	// Platform writes. Such a commit returns once no tenant's commit can still
 	// pass a Check against the old version. Shared records are in no list or queue.
 	Shared = "shared/"
+	// Identity is the shared record whose version tells one store from another. A
+	// store that finds that it has lost a part of its data deletes this record.
+	Identity = Shared + "identity"
 	// Unbounded is the Max of an Add that always fits.
 	Unbounded = -1
 )

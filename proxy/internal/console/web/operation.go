@@ -49,7 +49,7 @@ func operationPage(v *visit) (*view, error) {
 	tool, _ := v.seat.ToolOf(v.Context(), op)
 	open := op.State.Unsent() && v.now.Before(op.ExpiresAt)
 	shown := &operationView{
-		Operation: op, evidence: evidenceOf(op, tool), About: about(op), Meaning: stateText(op.State),
+		Operation: op, evidence: evidenceOf(op, tool), About: about(op), Meaning: stateText(op),
 		CanApprove: open && op.Awaits(v.seat.Person), CanReject: open && op.Qualifies(v.seat.Person),
 		Own: op.Caller.User == v.seat.User, HasApproved: slices.Contains(op.Approvers(), v.seat.User),
 		Delayed: v.delayed(op),

@@ -103,7 +103,10 @@ func eventName(what string) string {
 }
 
 // stateText says to a person what operation.State.Message says to a model.
-func stateText(s operation.State) string {
+func stateText(op *operation.Operation) string {
+	if op.Restored != nil {
+		return "It was restored from a backup, and may have been sent after that backup was made."
+	}
 	return map[operation.State]string{
 		operation.Held:        "Nothing has been sent.",
 		operation.Queued:      "Nothing has been sent yet. The facts are checked again first.",
@@ -116,7 +119,7 @@ func stateText(s operation.State) string {
 		operation.Expired:     "Its time ran out. Nothing was sent.",
 		operation.Cancelled:   "It was stopped. Nothing was sent.",
 		operation.Invalidated: "It was no longer allowed, so nothing was sent.",
-	}[s]
+	}[op.State]
 }
 
 func reasonName(reason string) string {
@@ -125,7 +128,8 @@ func reasonName(reason string) string {
 	}
 	return cmp.Or(map[string]string{
 		operation.NotAutoApproved: "Not approved automatically", operation.OverMaxAmount: "Over the agent's limit",
-		operation.OverDailyCap: "Over the agent's daily cap",
+		operation.OverDailyCap: "Over the agent's daily cap", operation.EarlierUnknown: "An earlier outcome is unknown",
+		operation.AfterRejection: "After a rejection", operation.FromBackup: "Restored from a backup",
 	}[reason], words(reason))
 }
 
@@ -138,6 +142,9 @@ func reasonText(reason string) string {
 		operation.OverMaxAmount:   "It is more than the agent may spend at once, or in another currency.",
 		operation.OverDailyCap:    "It would pass what the agent may spend in a day.",
 		operation.NewPayee:        "The agent was not given this payee.",
+		operation.EarlierUnknown:  "An earlier call like this one, on the same resource, may have taken effect. This one may repeat it.",
+		operation.AfterRejection:  "A person rejected a call like this one, on the same resource, within the last day.",
+		operation.FromBackup:      "It may have been sent after the backup was made. Look at the provider's records before you approve it.",
 	}[reason], "A rule of the policy asks for a person.")
 }
 

@@ -38,7 +38,17 @@ func (s *Store) mirror(ctx context.Context) error {
 		return nil
 	}
 
-	changes, err := s.runConfirmed(ctx, s.scripts.changes, home.keys, lowest, highest).Slice()
+	// A shard that once had a copy and now has none has come back empty. Its position
+	// is read again, because the first reading may be older than that of spread.
+	emptied := lowest == 0 && number(text(known[2])) > 0
+	if emptied {
+		if positions, err = s.metas(ctx, "position"); err != nil {
+			return err
+		}
+		emptied = slices.Min(positions) == 0
+	}
+	identity := words("r", store.Platform, store.Identity)
+	changes, err := s.runConfirmed(ctx, s.scripts.changes, home.keys, lowest, highest, emptied, identity).Slice()
 	if err != nil {
 		return err
 	}

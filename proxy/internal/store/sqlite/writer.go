@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"time"
 
@@ -33,6 +34,8 @@ type job struct {
 
 // writer owns the connection that writes.
 type writer struct {
+	path    string
+	file    os.FileInfo // as it was opened
 	pool    *sql.DB
 	db      *statements
 	jobs    chan *job
@@ -74,8 +77,12 @@ func startWriter(path string) (*writer, error) {
 	if err != nil {
 		return nil, errors.Join(err, pool.Close())
 	}
+	file, err := os.Stat(path)
+	if err != nil {
+		return nil, errors.Join(err, conn.Close(), pool.Close())
+	}
 	w := &writer{
-		pool: pool, db: &statements{on: conn},
+		path: path, file: file, pool: pool, db: &statements{on: conn},
 		jobs: make(chan *job), closing: make(chan struct{}), closed: make(chan struct{}),
 		receipts: map[string]bool{}, rotated: time.Now(),
 	}
@@ -187,6 +194,10 @@ func (w *writer) commit(jobs []*job) {
 }
 
 func (w *writer) transact(fill func(*batch) error) error {
+	// SQLite would go on writing to the file that it has open, which no restart would find.
+	if file, err := os.Stat(w.path); err != nil || !os.SameFile(file, w.file) {
+		return fmt.Errorf("%s has been removed or replaced; put the right state there, and restart the gateway", w.path)
+	}
 	if err := w.db.exec(`BEGIN IMMEDIATE`); err != nil {
 		return err
 	}

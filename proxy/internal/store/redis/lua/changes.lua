@@ -1,7 +1,12 @@
 -- On the platform's shard: the latest stamp, then the mirror's name and the
 -- record ('' if deleted) of each shared key stamped after the lowest position.
-local lowest, highest = arg(), tonumber(arg())
+local lowest, highest, emptied, identity = arg(), tonumber(arg()), arg() == '1', arg()
 redis.call('HSET', meta, 'pinged', digits(micros())) -- a write, so that WAIT covers what is read here
+
+-- A shard that has lost its tenants must not get the store's identity back.
+if emptied and redis.call('HEXISTS', meta, 'import') == 0 and redis.call('HEXISTS', items, identity) == 1 then
+  put(identity, '')
+end
 
 -- A shard is ahead only if this server has lost writes. Stamp everything anew.
 if highest > tonumber(redis.call('HGET', meta, 'head') or 0) then

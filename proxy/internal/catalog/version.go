@@ -1,0 +1,61 @@
+package catalog
+
+import (
+	"strings"
+
+	"countersign/proxy/internal/yamlfile"
+)
+
+// Version 2 of a policy folder turns on the rules that would change the meaning of
+// a folder of version 1, or stop it from loading. There they give warnings.
+
+// The kinds of warning about a folder of version 1.
+const (
+	oldVersion   = "version-1"
+	looseYAML    = "loose-yaml"
+	readMutation = "read-mutation"
+)
+
+// Version2 reports whether tools.yaml says `version: 2`.
+func (c *Catalog) Version2() bool { return c.Format >= 2 }
+
+func (c *compiler) needVersion2(at *yamlfile.Node) {
+	if at.Present() && !c.Version2() {
+		at.Errorf(`this needs "version: 2" at the top of the file`)
+	}
+}
+
+// refuseInVersion2 reports a mistake that version 1 lets pass with a warning.
+func (c *compiler) refuseInVersion2(at *yamlfile.Node, kind, message string) {
+	if c.Version2() {
+		at.Errorf("%s", message)
+	} else {
+		c.warn(at.Pos, kind, at.Path()+": version 2 refuses this: "+message)
+	}
+}
+
+func (c *compiler) weighDoubts() {
+	if c.Version2() {
+		c.report.RefuseDoubts()
+	}
+	for _, doubt := range c.report.Doubts {
+		c.warn(doubt.Pos, looseYAML, "version 2 refuses this: "+doubt.Message)
+	}
+}
+
+func (c *compiler) warnOfVersion1() {
+	if c.Version2() {
+		return
+	}
+	gaps := []string{`an edit can drop a guard unnoticed`, `values of two types are ordered (null < "2026-01-01" is true)`}
+	var unguarded []string
+	for _, tool := range c.Sorted() {
+		if tool.Risk == Irreversible && tool.Lock != nil {
+			unguarded = append(unguarded, tool.Name)
+		}
+	}
+	if unguarded != nil {
+		gaps = append(gaps, "no call of "+strings.Join(unguarded, " or ")+" is held after a rejection or an unknown outcome on the same resource")
+	}
+	c.warn(c.At.Key("version").Pos, oldVersion, "in version 1, "+strings.Join(gaps, ", and ")+`; write "version: 2"`)
+}

@@ -1,0 +1,75 @@
+package gate
+
+import (
+	"context"
+
+	"countersign/proxy/internal/audit"
+	"countersign/proxy/internal/catalog"
+	"countersign/proxy/internal/ledger"
+	"countersign/proxy/internal/operation"
+)
+
+// recoverRestored looks for an unsent operation that came from a backup. It may have been
+// sent after the backup was made, and must not be sent again.
+func (g *Gate) recoverRestored(ctx context.Context, e *ledger.Entry) error {
+	tool, err := g.toolOf(ctx, e.Op)
+	if err != nil {
+		return err
+	}
+	lookup := tool.Reconcile.Lookup
+	if lookup == nil {
+		_, err = g.Ledger.Change(ctx, e, func(tx *ledger.Tx, op *operation.Operation) error { return askPerson(tx, op, tool) })
+		return err
+	}
+	if from := e.Op.Restored.At.Add(lookup.After); g.Ledger.Now().Before(from) {
+		_, err = g.Ledger.Change(ctx, e, func(tx *ledger.Tx, op *operation.Operation) error {
+			op.Due = from
+			return nil
+		})
+		return err
+	}
+	asSent := e.Op.Clone()
+	asSent.SentAt = asSent.CreatedAt // the earliest that it can have been
+	seen := g.lookUp(ctx, asSent, tool)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	_, err = g.Ledger.Change(ctx, e, func(tx *ledger.Tx, op *operation.Operation) error {
+		switch {
+		case seen.Search == catalog.Match:
+			op.MayHaveBeenSent(seen, tx.Now())
+			tx.Charge(op, op.Owed(tool, tx.Now())...)
+		case seen.Search == catalog.NoMatch:
+			op.NeverSent(tx.Now())
+			seen.Verdict, seen.Note = catalog.Absent, "it was not sent after the backup was made"
+		case seen.Search == catalog.Incomplete || !op.LookAgain(seen.RetryAt, tx.Now()):
+			return askPerson(tx, op, tool)
+		}
+		tx.Record(observation(op, "lookup", seen))
+		return nil
+	})
+	return err
+}
+
+func askPerson(tx *ledger.Tx, op *operation.Operation, tool *catalog.Tool) error {
+	op.AskPerson(tool, tx.Now())
+	tx.Record(op.Record(audit.Change)).Reasons = op.Reasons
+	return nil
+}
+
+// giveUpRestored ends the wait of a restored operation for which no person has
+// decided. Calling it expired would say that it was never sent.
+func (g *Gate) giveUpRestored(ctx context.Context, e *ledger.Entry) error {
+	tool, err := g.toolOf(ctx, e.Op)
+	if err != nil {
+		return err
+	}
+	_, err = g.Ledger.Change(ctx, e, func(tx *ledger.Tx, op *operation.Operation) error {
+		seen := catalog.Observation{Verdict: catalog.Unknown, Note: "nobody decided whether it was sent after the backup was made"}
+		op.MayHaveBeenSent(seen, tx.Now())
+		tx.Charge(op, op.Owed(tool, tx.Now())...)
+		tx.Record(observation(op, "deadline", seen))
+		return nil
+	})
+	return err
+}

@@ -1,0 +1,54 @@
+package gate
+
+import (
+	"slices"
+
+	"countersign/proxy/internal/catalog"
+	"countersign/proxy/internal/operation"
+)
+
+// A task names tools and kinds of resource as they were called when its token was
+// issued. It binds them under their new names too.
+
+func (s *Session) taskAllowsTool(tool *catalog.Tool) bool {
+	return slices.ContainsFunc(tool.AllNames(), s.Caller.Task.AllowsTool)
+}
+
+func (s *Session) taskAllowsResource(kind, id string) bool {
+	if s.Caller.Task == nil {
+		return true
+	}
+	names := []string{kind}
+	if resource := s.Catalog.ResourceCalled(kind); resource != nil {
+		names = resource.AllNames()
+	}
+	return !slices.ContainsFunc(names, func(name string) bool { return !s.Caller.Task.AllowsResource(name, id) })
+}
+
+func (s *Session) withinTask(op *operation.Operation) bool {
+	for kind, ids := range op.Resources {
+		if slices.ContainsFunc(ids, func(id string) bool { return !s.taskAllowsResource(kind, id) }) {
+			return false
+		}
+	}
+	if s.Caller.Task.AllowsTool(op.Tool) {
+		return true
+	}
+	tool := s.Catalog.ToolCalled(op.ToolKey(), op.Tool)
+	return tool != nil && s.taskAllowsTool(tool)
+}
+
+// called returns the tools that the task has used before this call, by their present names.
+func (p *pass) called() []string {
+	if p.task == nil {
+		return nil
+	}
+	called := p.task.Value.Before(p.RequestID)
+	for i, name := range called {
+		if tool := p.Catalog.ToolCalled(name); tool != nil {
+			called[i] = tool.Name
+		}
+	}
+	slices.Sort(called)
+	return slices.Compact(called)
+}

@@ -1,0 +1,76 @@
+package operation
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"countersign/proxy/internal/catalog"
+)
+
+// A backup shows an operation as it was then. One that it shows as held or queued
+// may have been sent since, so it is looked up before anything else happens to it.
+
+// Restoration says how far that has got.
+type Restoration struct {
+	At        time.Time `json:"at"`
+	ForPerson bool      `json:"for_person,omitempty"` // no lookup could tell, so a person decides
+}
+
+// restoredLookups is how often a lookup may fail before a person is asked instead.
+const restoredLookups = 10
+
+// Restore marks an operation that has come from a backup.
+func (o *Operation) Restore(now time.Time) {
+	switch {
+	case o.State.Unsent():
+		o.Restored, o.Due, o.Checks = &Restoration{At: now}, now, 0
+	case o.State.Unsettled():
+		o.LastSentAt = now // it may have been sent again, so `absent_after` starts again
+	}
+}
+
+// AwaitsLookup reports whether the next step is to find out if the operation was sent after its backup.
+func (o *Operation) AwaitsLookup() bool {
+	return o.State.Unsent() && o.Restored != nil && !o.Restored.ForPerson
+}
+
+// LookAgain schedules another lookup after one that failed. It reports false once too many have.
+func (o *Operation) LookAgain(notBefore, now time.Time) bool {
+	o.Checks++
+	o.Due = later(now.Add(backoff(o.Checks, time.Second, time.Minute)), notBefore)
+	return o.Checks < restoredLookups
+}
+
+// NeverSent lets a restored operation go on as it was, because a lookup has not found it.
+func (o *Operation) NeverSent(now time.Time) {
+	o.Restored, o.Checks, o.Due = nil, 0, later(o.NotBefore, now)
+	if o.State == Held {
+		o.Due = o.ExpiresAt
+	}
+}
+
+// MayHaveBeenSent makes a restored operation unknown, and applies what a lookup
+// has shown of it. The caller must then make the operation's charges.
+func (o *Operation) MayHaveBeenSent(seen catalog.Observation, now time.Time) {
+	o.SentAt, o.LastSentAt, o.Restored = o.CreatedAt, o.Restored.At, nil
+	o.Terms.ResendWithin = 0 // nothing shows that this revision was ever approved
+	o.become(Unknown, catalog.Observation{Note: "it may have been sent after the backup was made"}, now)
+	o.Saw(seen, now)
+}
+
+// AskPerson holds a restored operation that no lookup can settle.
+func (o *Operation) AskPerson(tool *catalog.Tool, now time.Time) {
+	o.Restored = &Restoration{At: o.Restored.At, ForPerson: true}
+	holds := slices.DeleteFunc(slices.Clone(o.Holds), func(h Hold) bool { return h.Reason == FromBackup })
+	proposal := o.Proposal
+	o.Hold(&proposal, append(holds, o.RestoredHolds(tool)...), now)
+}
+
+// RestoredHolds returns what the operation must wait for because it came from a backup.
+func (o *Operation) RestoredHolds(tool *catalog.Tool) []Hold {
+	if o.Restored == nil {
+		return nil
+	}
+	return []Hold{holdUnder(FromBackup, cmp.Or(tool.Approval, &catalog.Approval{Role: "operator"}))}
+}

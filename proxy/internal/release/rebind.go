@@ -1,0 +1,31 @@
+package release
+
+import (
+	"context"
+	"errors"
+
+	"countersign/proxy/internal/ledger"
+)
+
+// followStore notices that the store has been lost, and that an operator has put
+// it right. The versions that this replica serves are stored before calls go on.
+func (r *Reloader) followStore(ctx context.Context) {
+	f := r.Shelf.folders.Load()
+	rebound, err := r.Shelf.ledger.Rebind(ctx, func(tx *ledger.Tx) {
+		Hold(tx, f.main)
+		if f.candidate != nil && f.candidate.Version != f.main.Version {
+			Hold(tx, f.candidate)
+		}
+	})
+	switch lost := errors.Is(err, ledger.ErrOtherStore); {
+	case lost && !r.storeLost:
+		r.storeLost = true
+		r.Log.Error("every call is refused", "error", err)
+	case rebound:
+		r.storeLost, r.unreleased = false, true
+		r.Log.Warn("an operator has imported or adopted the state, and calls go on")
+	}
+	if r.unreleased {
+		r.unreleased = r.Shelf.Publish(ctx, f.main) != nil
+	}
+}
