@@ -5,9 +5,11 @@ RUN go mod download
 COPY . .
 ARG VERSION=""
 RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.release=${VERSION}" -o /out/countersign ./cmd/countersign \
- && mkdir /out/data
+ && mkdir /out/data /out/root && mkdir -m 1777 /out/root/tmp
 
 FROM scratch
+# `countersign test` and `countersign demo` work in /tmp.
+COPY --from=build /out/root/ /
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/countersign /usr/local/bin/countersign
 COPY --from=build --chown=65532:65532 /out/data /var/lib/countersign

@@ -1,5 +1,5 @@
 # The tools of `countersign demo`: what agents can ask for, and how each ask reaches the demo shop.
-version: 1
+version: 2
 
 scopes:
   orders:read: {max_ttl: 5m}

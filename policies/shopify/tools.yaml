@@ -1,5 +1,5 @@
 # What agents can ask of a Shopify store, through its Admin GraphQL API.
-version: 1
+version: 2
 
 scopes:
   orders:read: {max_ttl: 15m}
@@ -212,7 +212,7 @@ budgets:
     window: 24h
     amount: {USD: 200000, EUR: 200000, GBP: 200000, JPY: 300000, KWD: 600000}
     over: hold
-  # An agent that is told "not known" tends to ask again under a new ticket_id.
+  # The gateway holds a refund after an unknown one by itself. This also holds one while another is pending.
   one_unsettled_per_order:
     tools: [create_refund]
     per: [resource]

@@ -72,7 +72,7 @@ func (a *API) Authenticated(door Door) http.HandlerFunc {
 		token := wire.Bearer(r)
 		caller, err := a.gate.Verifier.Agent(token)
 		if err == nil {
-			err = a.admit(throttle.Caller{Tenant: caller.Tenant, Issuer: caller.Issuer, Subject: caller.Subject, Agent: caller.Agents()[0]}, r, func() error {
+			err = a.admit(throttle.Caller{Tenant: caller.Tenant, Issuer: caller.Issuer, Subject: caller.Subject, Agent: caller.Agents()[0]}, r, func(r *http.Request) error {
 				session, err := a.gate.Open(r.Context(), caller, wire.RequestID(w))
 				if err != nil {
 					return err

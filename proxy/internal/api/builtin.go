@@ -10,6 +10,7 @@ import (
 	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/gate"
+	"countersign/proxy/internal/memory"
 	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/yamlfile"
 )
@@ -57,6 +58,9 @@ func newBuiltin(name string, risk catalog.Risk, description, schema string) *Bui
 
 // Call shapes the arguments as any tool's are, and returns the operation that they name.
 func (b *Builtin) Call(ctx context.Context, s *gate.Session, parts ...exact.Object) (*operation.View, error) {
+	if err := memory.Reserve(ctx, b.args.Cost(parts...)); err != nil {
+		return nil, err
+	}
 	shaped, err := b.args.Shape(nil, parts...)
 	if err != nil {
 		return nil, s.Refuse(ctx, b.Name, err)

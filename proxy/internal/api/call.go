@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"context"
 	"net/http"
 	"net/url"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"countersign/proxy/internal/argument"
 	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/gate"
+	"countersign/proxy/internal/memory"
 	"countersign/proxy/internal/problem"
 	"countersign/proxy/internal/wire"
 )
@@ -68,7 +70,7 @@ func (a *API) arguments(r *http.Request, inPath url.Values) ([]exact.Object, err
 		parts[0], err = argument.Values(inPath, limits.Shape())
 	}
 	if err == nil && r.URL.RawQuery != "" {
-		parts[1], err = argument.Form(r.URL.RawQuery, limits.Shape())
+		parts[1], err = a.form(r.Context(), r.URL.RawQuery)
 	}
 	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); err != nil || len(data) == 0 {
 		return parts, err
@@ -77,13 +79,20 @@ func (a *API) arguments(r *http.Request, inPath url.Values) ([]exact.Object, err
 	case err != nil:
 		return nil, err
 	case media == wire.JSONType:
-		parts[2], err = wire.Object(data, limits.Shape())
+		parts[2], err = wire.Object(r.Context(), data, limits.Shape())
 		return parts, err
 	case data[0] == '{': // what curl -d sends unless it is told the type
 		return nil, problem.New(problem.UnsupportedMediaType, "The body is JSON, but its Content-Type is a form's. Send it as %s.", wire.JSONType)
 	}
-	parts[2], err = argument.Form(string(data), limits.Shape())
+	parts[2], err = a.form(r.Context(), string(data))
 	return parts, err
+}
+
+func (a *API) form(ctx context.Context, encoded string) (exact.Object, error) {
+	if err := memory.Reserve(ctx, argument.FormCost(encoded)); err != nil {
+		return nil, err
+	}
+	return argument.Form(encoded, a.gate.Config.Limits.Shape())
 }
 
 // IdempotencyKey reads the header, which arrives quoted or bare.

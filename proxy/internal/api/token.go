@@ -10,6 +10,7 @@ import (
 	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/gate"
 	"countersign/proxy/internal/identity"
+	"countersign/proxy/internal/memory"
 	"countersign/proxy/internal/problem"
 	"countersign/proxy/internal/throttle"
 	"countersign/proxy/internal/wire"
@@ -34,7 +35,7 @@ func (a *API) oauth(door oauthDoor) http.HandlerFunc {
 			wire.JSON(w, http.StatusUnauthorized, gate.OAuthErrorf("invalid_client", "Give the agent's name and secret with HTTP Basic."))
 			return
 		}
-		err := a.admit(throttle.Caller{Agent: host.Agent()}, r, func() error {
+		err := a.admit(throttle.Caller{Agent: host.Agent()}, r, func(r *http.Request) error {
 			form, refused := oauthForm(r)
 			if refused != nil {
 				return host.Refuse(r.Context(), refused)
@@ -80,6 +81,10 @@ func oauthForm(r *http.Request) (url.Values, *gate.OAuthError) {
 }
 
 func (a *API) exchange(w http.ResponseWriter, r *http.Request, host *gate.Host, form url.Values) error {
+	// It is at most one object for every two bytes.
+	if err := memory.Reserve(r.Context(), int64(len(form.Get("authorization_details")))*exact.ObjectCost/2); err != nil {
+		return err
+	}
 	asked, refused := a.readExchange(form)
 	if refused != nil {
 		return host.RefuseExchange(r.Context(), asked.SubjectToken, refused)

@@ -28,6 +28,12 @@ func Form(encoded string, limits exact.Limits) (exact.Object, error) {
 	return Values(values, limits)
 }
 
+// FormCost returns about how much memory Form will need. Each bracket can make an object.
+func FormCost(encoded string) int64 {
+	brackets := strings.Count(encoded, "[") + strings.Count(encoded, "%5B") + strings.Count(encoded, "%5b")
+	return int64(2*len(encoded) + (brackets+strings.Count(encoded, "&"))*exact.ObjectCost)
+}
+
 // Values is Form for names and values that are already decoded.
 func Values(values url.Values, limits exact.Limits) (exact.Object, error) {
 	root := group{}

@@ -80,6 +80,20 @@ func (s *Schema) Shape(pinned exact.Object, parts ...exact.Object) (Shaped, erro
 	return shaped, nil
 }
 
+// Cost returns about how much memory Shape and the rest of a call will need for
+// the parts that are still Raw. What is stripped is never built.
+func (s *Schema) Cost(parts ...exact.Object) (bytes int64) {
+	const copies = 3 // the arguments, those of the audit, and the rules' or the validator's view of them
+	for _, part := range parts {
+		for name, value := range part {
+			if raw, ok := value.(exact.Raw); ok && s.Declares(name) {
+				bytes += copies * raw.Cost
+			}
+		}
+	}
+	return bytes
+}
+
 // spells reports whether everything given for a pinned argument is its value.
 func spells(given, want any) bool {
 	switch v := given.(type) {
@@ -89,6 +103,8 @@ func spells(given, want any) bool {
 		return !slices.ContainsFunc(v, func(text string) bool { return !spells(text, want) })
 	case group:
 		return false
+	case exact.Raw:
+		given = v.Decode()
 	}
 	a, isScalar := exact.Text(given)
 	if b, ok := exact.Text(want); isScalar && ok {
@@ -129,6 +145,8 @@ func (sh *shaper) fields(v view, given exact.Object, prefix string) exact.Object
 
 func (sh *shaper) value(v view, given any, path string) any {
 	switch given := given.(type) {
+	case exact.Raw:
+		return sh.value(v, given.Open(), path)
 	case twice:
 		return sh.one(v, given[:], path)
 	case texts:

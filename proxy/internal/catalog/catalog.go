@@ -140,6 +140,7 @@ func Compile(files Files, options Options) (*Catalog, error) {
 		c.compileBudget(name, c.Budgets[name])
 	}
 	c.sortRoutes()
+	c.selectUsedParts()
 	if options.Stored && !c.report.Misread && !c.dataBroken { // else a newer release wrote it
 		return c.Catalog, nil
 	}

@@ -21,7 +21,8 @@ type Load struct {
 
 	Name     string
 	Resource *Resource
-	Wave     int // loads of one wave need only the facts of earlier waves
+	Used     *exact.Selection // of the reply's body
+	Wave     int              // loads of one wave need only the facts of earlier waves
 }
 
 func (c *compiler) outlineLoads(t *Tool) {

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"slices"
 	"strings"
 
 	"countersign/proxy/internal/exact"
@@ -10,69 +11,29 @@ import (
 // In every dotted path of tools.yaml, a key under a list means that key in each item.
 
 // Reply is the tree of paths that an agent may see.
-type Reply struct {
-	all    bool
-	fields map[string]*Reply
-}
+type Reply struct{ paths exact.Selection }
 
 // UnmarshalNode reads a list of dotted paths.
 func (r *Reply) UnmarshalNode(n *yamlfile.Node) {
 	var paths []string
 	n.Decode(&paths)
 	for _, path := range paths {
-		node := r
-		for key := range strings.SplitSeq(path, ".") {
-			if key == "*" {
-				if !strings.HasSuffix(path, "*") {
-					n.Errorf(`%s: "*" can only end a path; a key under a list already means each item`, path)
-				}
-				break
+		keys := strings.Split(path, ".")
+		if star := slices.Index(keys, "*"); star >= 0 {
+			if keys = keys[:star]; !strings.HasSuffix(path, "*") {
+				n.Errorf(`%s: "*" can only end a path; a key under a list already means each item`, path)
 			}
-			if node.fields == nil {
-				node.fields = map[string]*Reply{}
-			}
-			if node.fields[key] == nil {
-				node.fields[key] = &Reply{}
-			}
-			node = node.fields[key]
 		}
-		node.all = true
+		r.paths.Add(keys...)
 	}
 }
 
 // Cut returns what the agent may see of a result: at the least, an empty object.
 func (r *Reply) Cut(result any) any {
-	if visible, ok := r.cut(result); ok && visible != nil {
+	if visible, ok := r.paths.Cut(result); ok && visible != nil {
 		return visible
 	}
 	return exact.Object{}
-}
-
-func (r *Reply) cut(value any) (any, bool) {
-	if r.all || r.fields == nil {
-		return value, r.all
-	}
-	switch v := value.(type) {
-	case exact.Object:
-		visible := make(exact.Object, len(r.fields))
-		for key, below := range r.fields {
-			if member, present := v[key]; present {
-				if kept, ok := below.cut(member); ok {
-					visible[key] = kept
-				}
-			}
-		}
-		return visible, true
-	case []any:
-		visible := make([]any, 0, len(v))
-		for _, item := range v {
-			if kept, ok := r.cut(item); ok {
-				visible = append(visible, kept)
-			}
-		}
-		return visible, true
-	}
-	return nil, value == nil
 }
 
 // pick returns what is at a path, or nil.

@@ -34,6 +34,8 @@ type Request struct {
 	Missing  *Condition `yaml:"missing"`
 	NoEffect bool       `yaml:"no_effect"`
 
+	Used *exact.Selection // of the reply's body; for a fetch, each Load has its own
+
 	method string
 	target text
 }
@@ -112,7 +114,7 @@ func (r *Request) Build(roots exact.Object) (*upstream.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	built := &upstream.Request{Upstream: r.Upstream, Method: r.method, Path: path, Body: body}
+	built := &upstream.Request{Upstream: r.Upstream, Method: r.method, Path: path, Body: body, Keep: r.Used}
 	headers, err := r.Headers.object(roots)
 	if err != nil || (len(headers) == 0 && contentType == "") {
 		return built, err

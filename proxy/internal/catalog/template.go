@@ -184,6 +184,13 @@ func (c *compiler) compileConditions(roots policy.Roots, conditions ...*Conditio
 	}
 }
 
+func (c *Condition) refs() [][]string {
+	if c == nil || c.expr == nil {
+		return nil
+	}
+	return c.expr.Refs()
+}
+
 // holds is false for a condition that is absent or undefined.
 func (c *Condition) holds(roots exact.Object) (bool, error) {
 	if c == nil {

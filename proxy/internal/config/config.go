@@ -81,6 +81,7 @@ type Limits struct {
 	BodyBytes       int64         `yaml:"body_bytes"`
 	HeaderBytes     int           `yaml:"header_bytes"`
 	ReplyBytes      int64         `yaml:"reply_bytes"`
+	DecodedBytes    int64         `yaml:"decoded_bytes"`
 	Depth           int           `yaml:"depth"`
 	ListItems       int           `yaml:"list_items"`
 	PolicyTime      time.Duration `yaml:"policy_time"`
@@ -116,6 +117,7 @@ func Defaults() *Config {
 			BodyBytes:       1 << 20,
 			HeaderBytes:     64 << 10,
 			ReplyBytes:      4 << 20,
+			DecodedBytes:    48 << 20,
 			Depth:           32,
 			ListItems:       1000,
 			PolicyTime:      time.Second,

@@ -216,7 +216,13 @@ func TestADelayLeavesTimeToStop(t *testing.T) {
 	sam.answer("approve", stopped).Refused(409, "wrong_state")
 	g.wantWrites(0)
 
+	// One on the same order was stopped, which its approver did not know.
 	g.Advance(11 * time.Minute)
+	g.Await(alice, sent, "held").Because("not_auto_approved", "cooling_off", "after_rejection")
+	sam.answer("approve", sent).Has("state", "queued").Because("delay")
+	g.Advance(30 * time.Minute)
+	alice = g.Token(demo.Alice)
+	sam = g.person("sam", "acme", "supervisor")
 	g.Await(alice, sent, "succeeded").Has("result.amount", "13.00")
 	sam.answer("reject", sent).Refused(409, "wrong_state")
 	g.wantWrites(1)

@@ -86,7 +86,7 @@ func read[T any](r *http.Request) (T, error) {
 	if media, _ := wire.MediaType(r); media != wire.JSONType {
 		return body, problem.New(problem.UnsupportedMediaType, "The Content-Type must be %s.", wire.JSONType)
 	}
-	object, err := wire.Object(data, exact.Limits{Depth: 4, Items: 100})
+	object, err := wire.Object(r.Context(), data, exact.Limits{Depth: 4, Items: 100})
 	if err != nil {
 		return body, err
 	}

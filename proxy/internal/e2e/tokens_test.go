@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"countersign/proxy/internal/demo"
+	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/gatewaytest"
 )
 
@@ -119,4 +121,54 @@ func TestDiscoveredKeysAreRefetchedRarely(t *testing.T) {
 	down.Store(true)
 	g.Advance(11 * time.Minute)
 	read(login).Is(200) // the last keys serve while the issuer is away
+	gatewaytest.Eventually(t, "the failure to show", func() bool { return keysAreFailing(g) })
+}
+
+func keysAreFailing(g *gatewaytest.Gateway) bool {
+	failing := regexp.MustCompile(`countersign_issuer_keys_failing\{.*\} 1`).MatchString(g.Do(g.MetricsURL, "", "GET /metrics", "").Body)
+	return failing && strings.Contains(g.Log.String(), "an issuer's keys could not be refreshed")
+}
+
+func TestKeysOfAnUnsupportedKindAreSkipped(t *testing.T) {
+	t.Parallel()
+	const unsupported = `{"kty": "OKP", "crv": "Ed448", "kid": "a", "x": "AAAA"}, {"kty": "EC", "crv": "secp256k1", "kid": "b", "x": "AA", "y": "AA"}, {"kty": 7}`
+	w := gatewaytest.NewWorld(t)
+	publish := func(login *demo.Login) {
+		w.Write("jwks.json", strings.Replace(string(login.JWKS()), "[", "["+unsupported+",", 1))
+	}
+	publish(w.Login)
+	g, old := w.Start(), w.Token(demo.Alice)
+	g.Call(old, "GET /orders/O-1001", "").Is(200)
+	if !strings.Contains(g.Log.String(), "are skipped") || keysAreFailing(g) {
+		t.Errorf("the log says %s", g.Log)
+	}
+
+	w.Login = demo.NewLogin(w.Login.Issuer()) // the issuer withdraws its key
+	publish(w.Login)
+	fresh := w.Token(demo.Alice)
+	g.Call(old, "GET /orders/O-1001", "").Refused(401, "invalid_token")
+	g.Call(fresh, "GET /orders/O-1001", "").Is(200)
+
+	w.Write("jwks.json", `{"keys": [`)
+	if g.Call(fresh, "GET /orders/O-1001", "").Is(200); !keysAreFailing(g) {
+		t.Error("a broken file does not show")
+	}
+	w.Write("jwks.json", `{"keys": [`+unsupported+`]}`)
+	g.Call(fresh, "GET /orders/O-1001", "").Refused(401, "invalid_token")
+}
+
+func TestATokenThatIsBoundToAKeyIsNoBearerToken(t *testing.T) {
+	t.Parallel()
+	g := gatewaytest.NewWorld(t).Start()
+	for _, kind := range []string{"jkt", "x5t#S256"} {
+		bound := demo.Claims{"cnf": exact.Object{kind: "0ZcOCORZNYy-DWpqq30jZyJGHTN0d2HglBV3uiguA4I"}}
+		if r := g.Call(g.Token(demo.Alice, bound), "GET /orders/O-1001", "").Refused(401, "invalid_token"); !strings.Contains(r.Body, "cnf") {
+			t.Errorf("the refusal is %s", r)
+		}
+		g.Exchange(gatewaytest.Bot, g.Login.Token(demo.Alice, bound), "", "").Is(400).Has("error", "invalid_request")
+		g.Do(g.ConsoleURL, g.Login.ConsoleToken(demo.Supervisor, bound), "GET /api/v1/operations", "").Refused(401, "invalid_token")
+	}
+	if asked := g.Shop.Requests(); len(asked) != 0 {
+		t.Errorf("the shop received %v", asked)
+	}
 }

@@ -35,85 +35,164 @@ var ErrTooLarge = errors.New("past the limit")
 var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
 // Decode parses one JSON value. A leading byte order mark is ignored (RFC 8259, 8.1).
-func Decode(data []byte, limits Limits) (any, error) {
-	dec := decoders.Get().(*jsontext.Decoder)
-	defer decoders.Put(dec)
-	dec.Reset(bytes.NewBuffer(bytes.TrimPrefix(data, []byte("\ufeff"))))
+func Decode(data []byte, limits Limits) (any, error) { return DecodePart(data, limits, nil, nil) }
 
-	value, err := decodeValue(dec, &budget{Limits: limits})
+// DecodePart checks a whole document, and builds only the members that keep
+// selects. As it goes, it tells reserve about how many more bytes it has built, and
+// stops at an error from that. Either may be nil.
+func DecodePart(data []byte, limits Limits, keep *Selection, reserve func(bytes int64) error) (any, error) {
+	return decode(data, &decoder{limits: limits, reserve: reserve}, keep)
+}
+
+// About what Go allocates, beyond the text of a value or a key.
+const (
+	valueCost = 48
+	// ObjectCost is that of a map with any member at all.
+	ObjectCost = 320
+	// reserveStep is how much is built between two calls of reserve.
+	reserveStep = 32 << 10
+)
+
+type decoder struct {
+	*jsontext.Decoder
+	data    []byte
+	limits  Limits
+	shallow bool // what is below the top level is left Raw
+	reserve func(bytes int64) error
+
+	values  int
+	unpaid  int64 // the cost of what was built since reserve was last called
+	skipped int64 // what the values that were not built would have cost
+}
+
+func decode(data []byte, d *decoder, keep *Selection) (any, error) {
+	d.Decoder, d.data = decoders.Get().(*jsontext.Decoder), bytes.TrimPrefix(data, []byte("\ufeff"))
+	defer decoders.Put(d.Decoder)
+	d.Reset(bytes.NewBuffer(d.data))
+	value, err := d.value(keep, true)
 	if err != nil {
 		return nil, describe(err)
 	}
-	end := dec.InputOffset()
-	if _, err := dec.ReadToken(); !errors.Is(err, io.EOF) {
+	end := d.InputOffset()
+	if _, err := d.ReadToken(); !errors.Is(err, io.EOF) {
 		return nil, fmt.Errorf("more data follows the JSON value at byte %d", end)
 	}
-	return value, nil
+	return value, d.pay(0)
 }
 
-// budget counts a document's values, since a small one costs more in memory than in text.
-type budget struct {
-	Limits
-	used int
+// pay reserves what has been built, once that is more than least.
+func (d *decoder) pay(least int64) error {
+	unpaid := d.unpaid
+	if unpaid <= least || d.reserve == nil {
+		return nil
+	}
+	d.unpaid = 0
+	return d.reserve(unpaid)
 }
 
-func decodeValue(dec *jsontext.Decoder, limits *budget) (any, error) {
-	token, err := dec.ReadToken()
+// next reads a token, and counts what it costs.
+func (d *decoder) next(build bool) (jsontext.Token, error) {
+	start := d.InputOffset()
+	token, err := d.ReadToken()
+	if err != nil || token.Kind() == '}' {
+		return token, err
+	}
+	cost := valueCost + d.InputOffset() - start
+	if token.Kind() == '{' {
+		cost += ObjectCost
+	}
+	if !build {
+		d.skipped += cost
+		return token, nil
+	}
+	d.unpaid += cost
+	return token, d.pay(reserveStep)
+}
+
+// value reads one value. Without build it only checks it.
+func (d *decoder) value(keep *Selection, build bool) (any, error) {
+	if kind := d.PeekKind(); build && d.shallow && d.StackDepth() > 0 && (kind == '{' || kind == '[') {
+		return d.raw()
+	}
+	token, err := d.next(build)
 	if err != nil {
 		return nil, err
 	}
-	if dec.StackDepth() > limits.Depth {
-		return nil, fmt.Errorf("nesting is %w of %d levels", ErrTooLarge, limits.Depth)
+	if d.StackDepth() > d.limits.Depth {
+		return nil, fmt.Errorf("nesting is %w of %d levels", ErrTooLarge, d.limits.Depth)
 	}
-	if limits.used++; limits.Values > 0 && limits.used > limits.Values {
-		return nil, fmt.Errorf("the document is %w of %d values", ErrTooLarge, limits.Values)
+	if d.values++; d.limits.Values > 0 && d.values > d.limits.Values {
+		return nil, fmt.Errorf("the document is %w of %d values", ErrTooLarge, d.limits.Values)
 	}
-	switch token.Kind() {
-	case '{':
-		return decodeObject(dec, limits)
-	case '[':
-		return decodeList(dec, limits)
-	case '"':
-		return token.String(), nil
-	case '0':
-		return json.Number(token.String()), nil
-	case 't', 'f':
-		return token.Bool(), nil
-	default:
+	switch kind := token.Kind(); {
+	case kind == '{':
+		return d.object(keep, build)
+	case kind == '[':
+		return d.list(keep, build)
+	case !build, kind == 'n':
 		return nil, nil
+	case kind == '"':
+		return token.String(), nil
+	case kind == '0':
+		return json.Number(token.String()), nil
 	}
+	return token.Bool(), nil
 }
 
-func decodeObject(dec *jsontext.Decoder, limits *budget) (any, error) {
-	object := Object{}
-	for {
-		token, err := dec.ReadToken()
+func (d *decoder) raw() (any, error) {
+	start, skipped := d.InputOffset(), d.skipped
+	if _, err := d.value(nil, false); err != nil {
+		return nil, err
+	}
+	return Raw{bytes.TrimLeft(d.data[start:d.InputOffset()], ":, \t\r\n"), d.skipped - skipped}, nil
+}
+
+func (d *decoder) object(keep *Selection, build bool) (any, error) {
+	var object Object
+	if build {
+		object = Object{}
+	}
+	for members := 0; ; members++ {
+		token, err := d.next(build && keep.isAll())
 		if err != nil || token.Kind() == '}' {
 			return object, err
 		}
-		if len(object) == limits.Items {
-			return nil, fmt.Errorf("an object is %w of %d members", ErrTooLarge, limits.Items)
+		if members == d.limits.Items {
+			return nil, fmt.Errorf("an object is %w of %d members", ErrTooLarge, d.limits.Items)
 		}
-		name := token.String()
-		if object[name], err = decodeValue(dec, limits); err != nil {
+		var name string
+		if build {
+			name = token.String()
+		}
+		below, selected := keep.member(name)
+		member, err := d.value(below, build && selected)
+		if err != nil {
 			return nil, err
+		}
+		if build && selected {
+			object[name] = member
 		}
 	}
 }
 
-func decodeList(dec *jsontext.Decoder, limits *budget) (any, error) {
+func (d *decoder) list(keep *Selection, build bool) (any, error) {
 	list := []any{}
-	for dec.PeekKind() != ']' {
-		item, err := decodeValue(dec, limits)
+	for items := 1; d.PeekKind() != ']'; items++ {
+		item, err := d.value(keep, build)
 		if err != nil {
 			return nil, err
 		}
-		if list = append(list, item); len(list) > limits.Items {
-			return nil, fmt.Errorf("a list is %w of %d items", ErrTooLarge, limits.Items)
+		if items > d.limits.Items {
+			return nil, fmt.Errorf("a list is %w of %d items", ErrTooLarge, d.limits.Items)
+		}
+		if build {
+			list = append(list, item)
 		}
 	}
-	_, err := dec.ReadToken()
-	return list, err
+	if _, err := d.ReadToken(); err != nil || !build {
+		return nil, err
+	}
+	return list, nil
 }
 
 // describe rewords the decoder's errors for whoever wrote the document.

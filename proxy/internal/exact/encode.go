@@ -58,6 +58,8 @@ func appendValue(out []byte, value any, canonical bool) []byte {
 		return append(out, ']')
 	case Object:
 		return appendObject(out, v, canonical)
+	case Raw:
+		return appendValue(out, v.Decode(), canonical)
 	}
 	panic(fmt.Sprintf("exact: %T is not a JSON value", value))
 }

@@ -3,6 +3,7 @@ package exact_test
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math/big"
 	"reflect"
 	"strings"
@@ -143,6 +144,28 @@ func FuzzNumberKeepsItsValue(f *testing.F) {
 		after, _ := new(big.Rat).SetString(string(plain))
 		if again, _ := exact.Number(string(plain)); !json.Valid([]byte(text)) || before.Cmp(after) != 0 || again != plain {
 			t.Errorf("%q became %q, and then %q", text, plain, again)
+		}
+	})
+}
+
+func FuzzAPartSaysWhatTheWholeSays(f *testing.F) {
+	f.Add([]byte(`{"a": [{"b": 1, "c": {"d": 2}}, 3, null], "c" : {"b": [ [], {} ]}, "e": "\u0061"}`))
+	f.Add([]byte(`{"x": {"k": 1, "k": 2}}`))
+	f.Add([]byte("\ufeff [ {} , [[[[[[1]]]]]] ]"))
+	keep := &exact.Selection{}
+	keep.Add("a", "b")
+	keep.Add("c")
+	limits := exact.Limits{Depth: 6, Items: 8, Values: 40}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		whole, err := exact.Decode(data, limits)
+		part, partErr := exact.DecodePart(data, limits, keep, nil)
+		top, topErr := exact.DecodeTop(data, limits)
+		if fmt.Sprint(err) != fmt.Sprint(partErr) || fmt.Sprint(err) != fmt.Sprint(topErr) {
+			t.Fatalf("the errors are %v, %v and %v", err, partErr, topErr)
+		}
+		want, _ := keep.Cut(whole)
+		if got, _ := keep.Cut(part); !exact.Equal(got, want) || !exact.Equal(top, whole) {
+			t.Errorf("the part is %s and the top %s, of %s", exact.Encode(part), exact.Encode(top), exact.Encode(whole))
 		}
 	})
 }

@@ -111,6 +111,8 @@ func Kind(value any) string {
 		return "a list"
 	case Object:
 		return "an object"
+	case Raw:
+		return Kind(value.(Raw).Open())
 	}
 	return fmt.Sprintf("a %T", value)
 }

@@ -21,6 +21,8 @@ func (g *Gate) Advance(ctx context.Context, ref store.Ref) error {
 	turn := g.turns.join(g.Config.Limits.TurnWait)
 	defer turn.leave()
 	return ledger.Retry(func() error {
+		ctx, end := g.Memory.Lease(ctx, ref.Tenant)
+		defer end()
 		e, err := g.Ledger.Due(ctx, ref)
 		if e == nil {
 			return err
@@ -108,7 +110,7 @@ func (p *pass) again(ctx context.Context, e *ledger.Entry) (*ledger.Entry, error
 	case p.tool != nil && p.tool.Risk == catalog.Read:
 		return nil, unexplained("no_longer_a_write", nil)
 	}
-	if err := p.shape(e.Op.Args); err != nil {
+	if err := p.shape(ctx, e.Op.Args); err != nil {
 		p.ruled(err)
 		return nil, err
 	}

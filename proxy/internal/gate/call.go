@@ -8,6 +8,7 @@ import (
 	"countersign/proxy/internal/argument"
 	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/memory"
 	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/problem"
 	"countersign/proxy/internal/store"
@@ -40,6 +41,7 @@ func (s *Session) Call(ctx context.Context, call Call) (Reply, error) {
 	turn := s.gate.turns.join(s.gate.Config.Limits.TurnWait)
 	defer turn.leave()
 	var cost cost
+	forget := memory.Mark(ctx)
 	for passes := 1; ; passes++ {
 		p := s.newPass(call.Tool)
 		p.turn, p.cost = turn, cost
@@ -48,6 +50,7 @@ func (s *Session) Call(ctx context.Context, call Call) (Reply, error) {
 			defer p.shadow(ctx, call.Tool, reply.operationID(), call.Arguments...)
 		} else if passes < maxPasses {
 			if cost, err = p.cost, s.refresh(ctx); err == nil {
+				forget()
 				continue
 			}
 		}
@@ -60,7 +63,7 @@ func (s *Session) Call(ctx context.Context, call Call) (Reply, error) {
 }
 
 func (p *pass) run(ctx context.Context, call Call) (Reply, error) {
-	if err := p.shape(call.Arguments...); err != nil {
+	if err := p.shape(ctx, call.Arguments...); err != nil {
 		p.ruled(err)
 		return Reply{}, err
 	}
@@ -94,11 +97,14 @@ func finalStatus(upstream int) int {
 }
 
 // shape admits the tool, and makes its arguments of what was sent.
-func (p *pass) shape(parts ...exact.Object) error {
+func (p *pass) shape(ctx context.Context, parts ...exact.Object) error {
 	if p.tool == nil {
 		return problem.New(problem.NotFound, "There is no such tool.")
 	}
 	if err := p.admit(p.tool); err != nil {
+		return err
+	}
+	if err := memory.Reserve(ctx, p.tool.Args.Cost(parts...)); err != nil {
 		return err
 	}
 	principal := p.Caller.Value()

@@ -18,6 +18,7 @@ import (
 	"countersign/proxy/internal/config"
 	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/ledger"
+	"countersign/proxy/internal/memory"
 	"countersign/proxy/internal/problem"
 	"countersign/proxy/internal/release"
 	"countersign/proxy/internal/upstream"
@@ -30,6 +31,7 @@ type Gate struct {
 	Shelf     *release.Shelf
 	Verifier  *identity.Verifier
 	Upstreams *upstream.Client
+	Memory    *memory.Budget
 	Masker    audit.Masker
 	Log       *slog.Logger
 	// Serving ends when the gateway begins to stop. Long polls end with it.

@@ -11,6 +11,7 @@ import (
 	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/operation"
+	"countersign/proxy/internal/panics"
 	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/upstream"
 )
@@ -110,13 +111,14 @@ func (p *pass) fetchAll(ctx context.Context, fetches []*fetch) {
 	began := time.Now()
 	var group errgroup.Group
 	group.SetLimit(maxFetches - 1)
+	run := func(f *fetch) { f.err = panics.Catch(func() error { return p.fetchOne(ctx, f) }) }
 	for _, f := range fetches[1:] {
 		group.Go(func() error {
-			f.err = p.fetchOne(ctx, f)
+			run(f)
 			return nil
 		})
 	}
-	fetches[0].err = p.fetchOne(ctx, fetches[0])
+	run(fetches[0])
 	_ = group.Wait() // each fetch keeps its own error
 	p.cost.upstreamCalls += len(fetches)
 	p.cost.Upstream += time.Since(began)
@@ -128,6 +130,7 @@ func (p *pass) fetchOne(ctx context.Context, f *fetch) (err error) {
 	if err != nil {
 		return err
 	}
+	request.Keep = f.load.Used
 	f.reply, err = p.fetch(ctx, request)
 	if large, ok := errors.AsType[*upstream.TooLargeError](err); ok && large.OK() {
 		return err // its size is the resource's content, and not a failing shop
@@ -146,7 +149,10 @@ func (p *pass) judgeFetches(wave int, fetches []*fetch) error {
 		if f.err == nil {
 			continue
 		}
+		_, isBug := errors.AsType[*panics.Error](f.err)
 		switch cause := fmt.Errorf("%s: %w", f.load.Name, f.err); {
+		case isBug:
+			return cause
 		case errors.Is(f.err, catalog.ErrNotOK):
 			// That a later wave began at all shows that the first one's things exist.
 			if wave > 0 && !p.grantedSoFar() {

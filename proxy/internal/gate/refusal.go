@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"countersign/proxy/internal/audit"
+	"countersign/proxy/internal/memory"
 	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/problem"
 )
@@ -44,6 +45,9 @@ func overLimit(limit operation.Limit) *refusal {
 }
 
 func upstreamUnavailable(cause error) *refusal {
+	if errors.Is(cause, memory.ErrFull) { // the shop has answered, and the gateway had no room for it
+		return &refusal{told: memory.ErrFull, reasons: memory.ErrFull.Reasons, cause: cause, transient: true}
+	}
 	told := problem.New(problem.UpstreamUnavailable, "The shop gave no usable answer. Nothing was done; try again later.")
 	return &refusal{told: told, reasons: []string{string(told.Code)}, cause: cause, transient: true}
 }

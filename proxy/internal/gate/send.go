@@ -65,7 +65,9 @@ func (g *Gate) send(ctx context.Context, e *ledger.Entry, tool *catalog.Tool) *l
 func (g *Gate) deliver(ctx context.Context, op *operation.Operation, tool *catalog.Tool) catalog.Observation {
 	// A process that was frozen past its claim must not send: others may by now
 	// have concluded that nothing was sent.
-	reply, err := g.Upstreams.Write(ctx, op.Caller.Tenant, &op.Request, op.SendBy())
+	request := op.Request
+	request.Keep = tool.Send.Used
+	reply, err := g.Upstreams.Write(ctx, op.Caller.Tenant, &request, op.SendBy())
 	switch {
 	case errors.Is(err, upstream.ErrNotSent):
 		return catalog.Observation{Verdict: catalog.Retry, Note: err.Error()}

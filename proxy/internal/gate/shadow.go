@@ -11,7 +11,9 @@ import (
 	"countersign/proxy/internal/audit"
 	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/memory"
 	"countersign/proxy/internal/operation"
+	"countersign/proxy/internal/panics"
 	"countersign/proxy/internal/upstream"
 )
 
@@ -77,12 +79,15 @@ func (s *Session) under(c *catalog.Catalog) *Session {
 // fetch sends a load's request; in shadow it only finds the reply.
 func (p *pass) fetch(ctx context.Context, request *upstream.Request) (reply *upstream.Response, err error) {
 	t := p.trial
+	if t != nil {
+		request.Keep = nil // the other version may use other parts of the reply
+	}
 	if t == nil || !t.replay {
 		if reply, err = p.gate.Upstreams.Read(ctx, p.Caller.Tenant, request); t == nil || err != nil {
 			return reply, err
 		}
 	}
-	key := fmt.Sprintf("%q", *request)
+	key := fmt.Sprintf("%#v", *request)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !t.replay {
@@ -144,23 +149,26 @@ func (p *pass) shadow(ctx context.Context, tool, operationID string, parts ...ex
 	if twin.tool != nil && twin.tool.Lock != nil && p.lock != nil {
 		twin.lock, twin.resource = p.lock, p.resource // as it was before the call's own write
 	}
+	endLease := memory.Prolong(ctx)
 	g.shadows.all.Go(func() {
+		defer endLease()
 		result := ShadowUnjudged
-		defer func() {
-			if recover() != nil { // the value might quote an argument
-				g.Log.Error("a decision in shadow panicked", "request_id", p.RequestID, "tool", tool)
-			}
-			g.shadows.running.Add(-1)
-			g.OnShadow(tool, result)
-		}()
-		result = twin.compare(context.WithoutCancel(ctx), p, inForce, &audit.Record{Tool: tool, Operation: operationID}, parts)
+		err := panics.Catch(func() error {
+			result = twin.compare(context.WithoutCancel(ctx), p, inForce, &audit.Record{Tool: tool, Operation: operationID}, parts)
+			return nil
+		})
+		if err != nil {
+			g.Log.Error("a decision in shadow panicked", "request_id", p.RequestID, "tool", tool, "error", err)
+		}
+		g.shadows.running.Add(-1)
+		g.OnShadow(tool, result)
 	})
 }
 
 // compare audits a difference. The record has no argument or fact: those are in
 // the decision with its request id, masked as the version in force demands.
 func (p *pass) compare(ctx context.Context, real *pass, inForce audit.Ruling, about *audit.Record, parts []exact.Object) string {
-	err := p.shape(parts...)
+	err := p.shape(ctx, parts...)
 	if err == nil {
 		if p.recheck {
 			p.stripped = real.stripped

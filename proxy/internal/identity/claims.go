@@ -20,6 +20,8 @@ const (
 type claims struct {
 	issuer *config.Issuer
 	values exact.Object
+	// keyStands reports whether the key that verified them is still in place.
+	keyStands func() bool
 }
 
 // get returns the mapped claim, or without a mapping the first usual one.
@@ -105,7 +107,7 @@ func isName(text string, limit int) bool {
 
 // PersonFrom maps claims that the caller has verified as the issuer's.
 func PersonFrom(issuer *config.Issuer, values exact.Object) (*Person, error) {
-	c := claims{issuer, values}
+	c := claims{issuer: issuer, values: values}
 	user, err := c.user()
 	if err != nil {
 		return nil, invalid(err)

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -25,8 +26,8 @@ const (
 	MaxTokenBytes = 32 << 10
 
 	cacheSize   = 8192
-	cachedBytes = 4 << 10          // of the longest token that is kept
-	cacheLife   = 30 * time.Second // so long can a token outlive the key that signed it
+	cachedBytes = 4 << 10 // of the longest token that is kept
+	cacheLife   = 30 * time.Second
 )
 
 // Verifier checks signatures, lifetimes and audiences. Revocation is state, and
@@ -36,7 +37,7 @@ type Verifier struct {
 	ring   *keys.Ring
 	now    func() time.Time
 	name   string // the issuer and audience of the gateway's own tokens
-	keys   map[string]jwt.Keyfunc
+	keys   map[string]*issuerKeys
 	cache  *lru.Cache[[sha256.Size]byte, cached] // by the token's hash
 
 	mu    sync.Mutex
@@ -46,18 +47,20 @@ type Verifier struct {
 type cached struct {
 	principal *Principal
 	until     time.Time
+	keyStands func() bool
 }
 
 // New reads the issuers' key files. Discovery waits for the first token.
-func New(c *config.Config, ring *keys.Ring, now func() time.Time) (*Verifier, error) {
-	v := &Verifier{config: c, ring: ring, now: now, name: "urn:countersign:" + c.Environment, keys: map[string]jwt.Keyfunc{}}
+func New(c *config.Config, ring *keys.Ring, now func() time.Time, log *slog.Logger) (*Verifier, error) {
+	v := &Verifier{config: c, ring: ring, now: now, name: "urn:countersign:" + c.Environment, keys: map[string]*issuerKeys{}}
 	v.ahead = map[string]time.Duration{}
 	v.cache, _ = lru.New[[sha256.Size]byte, cached](cacheSize) // fails only for a size below 1
 	for _, issuer := range c.Issuers {
-		v.keys[issuer.URL] = (&discoveredKeys{issuer: issuer.URL, now: now}).find
-		if issuer.JWKSFile != "" {
-			var err error
-			if v.keys[issuer.URL], err = fileKeys(issuer.JWKSFile); err != nil {
+		keys := &issuerKeys{source: &discoveredKeys{issuer: issuer.URL, now: now}, log: log.With("issuer", issuer.URL)}
+		keys.logged.Store(&keyState{})
+		if v.keys[issuer.URL] = keys; issuer.JWKSFile != "" {
+			keys.source = fileKeys{config.Watch(issuer.JWKSFile, parseKeys)}
+			if _, err := keys.current(); err != nil {
 				return nil, fmt.Errorf("%s: jwks_file: %w", issuer.At.Key("jwks_file").Pos, err)
 			}
 		}
@@ -76,14 +79,15 @@ func invalid(why error) error {
 // issuer's own in the hands of a direct agent.
 func (v *Verifier) Agent(token string) (*Principal, error) {
 	now, key := v.now(), sha256.Sum256([]byte(token))
-	if hit, ok := v.cache.Get(key); ok && now.Before(hit.until) && now.Before(hit.principal.Expires) {
+	if hit, ok := v.cache.Get(key); ok && now.Before(hit.until) && now.Before(hit.principal.Expires) && hit.keyStands() {
 		return hit.principal, nil
 	}
-	p, client, err := v.principal(token)
+	p, c, err := v.principal(token)
 	if err != nil {
 		return nil, invalid(err)
 	}
 	if len(p.Tokens) == 1 {
+		client := c.client()
 		if !v.config.Agents[client].Direct {
 			return nil, invalid(errors.New("its client is not a direct agent, so it must first be exchanged at /countersign/token"))
 		}
@@ -93,7 +97,7 @@ func (v *Verifier) Agent(token string) (*Principal, error) {
 		return nil, invalid(errors.New("its issuer or agent is no longer trusted"))
 	}
 	if len(token) <= cachedBytes {
-		v.cache.Add(key, cached{p, now.Add(cacheLife)})
+		v.cache.Add(key, cached{p, now.Add(cacheLife), c.keyStands})
 	}
 	return p, nil
 }
@@ -166,29 +170,29 @@ func (v *Verifier) issuer(url string) *config.Issuer {
 	return nil
 }
 
-func (v *Verifier) principal(token string) (p *Principal, client string, err error) {
-	c, err := v.verify(token)
+func (v *Verifier) principal(token string) (p *Principal, c claims, err error) {
+	c, err = v.verify(token)
 	switch {
 	case err != nil:
-		return nil, "", err
+		return nil, c, err
 	case c.issuer == nil:
 		if p, err = delegated(c.values); err == nil && !v.now().Before(p.Expires) {
 			err = reword(jwt.ErrTokenExpired) // the gateway's own clock needs no leeway
 		}
-		return p, "", err
+		return p, c, err
 	case !v.forAgents(c):
-		return nil, "", errors.New("its audience is not this gateway's")
+		return nil, c, errors.New("its audience is not this gateway's")
 	}
 	p = &Principal{Roles: c.roles(), Scopes: c.scopes(), Claims: c.extra()}
 	if p.User, err = c.user(); err != nil {
-		return nil, "", err
+		return nil, c, err
 	}
 	stated, err := ParseBounds(c.values["authorization_details"], true)
 	if err == nil {
 		p.Bounds, err = Bounds{}.Narrow(stated)
 	}
 	if err != nil {
-		return nil, "", fmt.Errorf("in its authorization_details, %w", err)
+		return nil, c, fmt.Errorf("in its authorization_details, %w", err)
 	}
 	link := Token{ID: c.text(nil, "jti"), HasTask: p.Task != nil}
 	if link.ID == "" {
@@ -200,7 +204,7 @@ func (v *Verifier) principal(token string) (p *Principal, client string, err err
 	}
 	expires, _ := jwt.MapClaims(c.values).GetExpirationTime() // verify required it
 	p.Tokens, p.Expires = []Token{link}, expires.UTC()
-	return p, c.client(), nil
+	return p, c, nil
 }
 
 // byOwnClock corrects an issuer's time by the most that its clock has been seen
@@ -222,16 +226,18 @@ func (v *Verifier) verify(token string, options ...jwt.ParserOption) (claims, er
 		return claims{}, fmt.Errorf("it is longer than %d bytes", MaxTokenBytes)
 	}
 	values, c := jwt.MapClaims{}, claims{}
-	_, err := jwt.ParseWithClaims(token, values, func(parsed *jwt.Token) (any, error) {
+	_, err := jwt.ParseWithClaims(token, values, func(parsed *jwt.Token) (key any, err error) {
 		name, _ := values.GetIssuer()
 		if c.issuer = v.issuer(name); c.issuer != nil {
-			return v.keys[name](parsed)
+			key, c.keyStands, err = v.keys[name].find(parsed)
+			return key, err
 		}
 		if name != v.name {
 			return nil, jwt.ErrTokenInvalidIssuer
 		}
 		id, _ := parsed.Header["kid"].(string)
 		if key := v.ring.Find(keys.Token, id); key != nil {
+			c.keyStands = func() bool { return v.ring.Find(keys.Token, id) != nil }
 			return key.Public(), nil
 		}
 		return nil, ErrKeyGone
@@ -239,7 +245,10 @@ func (v *Verifier) verify(token string, options ...jwt.ParserOption) (claims, er
 		jwt.WithValidMethods([]string{"RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"}),
 		jwt.WithExpirationRequired(), jwt.WithIssuedAt(), jwt.WithLeeway(Leeway), jwt.WithTimeFunc(v.now),
 		jwt.WithJSONNumber(), jwt.WithStrictDecoding())...)
-	c.values = values
+	if c.values = values; err == nil && values["cnf"] != nil {
+		// Whoever stole such a token must not be able to use it here (RFC 9449, 7.2; RFC 8705, 3).
+		return c, errors.New("it is bound to a key (cnf), and the gateway takes only bearer tokens")
+	}
 	return c, reword(err)
 }
 

@@ -12,7 +12,7 @@ import (
 func renderTools(upstream string, tools []*Tool) []byte {
 	var w writer
 	w.line(0, "# A draft. Remove the arguments that agents do not need, and settle each TODO.")
-	w.line(0, "version: 1\n\nscopes:")
+	w.line(0, "version: 2\n\nscopes:")
 	for _, t := range tools {
 		w.line(1, "%s: {max_ttl: 5m}", scalar(t.Name))
 	}

@@ -2,12 +2,14 @@ package mcp
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"net/http"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/memory"
 	"countersign/proxy/internal/problem"
 	"countersign/proxy/internal/wire"
 )
@@ -28,20 +30,27 @@ func readMessage(r *http.Request, limit int64) (message, error) {
 	if media, _ := wire.MediaType(r); media != wire.JSONType {
 		return message{}, problem.New(problem.UnsupportedMediaType, "The Content-Type must be %s, in UTF-8.", wire.JSONType)
 	}
-	return parseMessage(body)
+	return parseMessage(r.Context(), body)
 }
 
-func parseMessage(body []byte) (message, error) {
+func parseMessage(ctx context.Context, body []byte) (message, error) {
 	m := message{body: bytes.TrimPrefix(body, []byte("\ufeff"))}
 	if bytes.HasPrefix(bytes.TrimSpace(m.body), []byte("[")) {
 		return m, problem.New(problem.MalformedRequest, "JSON-RPC batches are not accepted. Send one message in each request.")
 	}
 	// The operator's limits apply to the arguments, so that they mean the same at every door.
-	envelope, err := wire.Object(body, exact.Generous)
-	name, _ := exact.Lookup(envelope, "params", "name")
+	envelope, err := wire.Object(ctx, body, exact.Generous)
+	if err != nil {
+		return m, err
+	}
 	m.method, _ = envelope["method"].(string)
-	m.tool, _ = name.(string)
-	return m, err
+	raw, _ := envelope["params"].(exact.Raw)
+	params, _ := raw.Open().(exact.Object)
+	m.tool, _ = params["name"].(string)
+	// The SDK copies the message several times, and builds all of it but the arguments.
+	const copies = 5
+	arguments, _ := params["arguments"].(exact.Raw)
+	return m, memory.Reserve(ctx, copies*int64(len(body))+2*(exact.RawCost(envelope)-arguments.Cost))
 }
 
 // writeUnreadable answers a message whose id cannot be known. It returns an error

@@ -12,7 +12,7 @@ func FuzzTheSDKReadsTheSameMethod(f *testing.F) {
 	f.Add([]byte(`{"jsonrpc":"2.0","id":1,"method":"ping","METHOD":"tools/call"}`))
 	f.Add([]byte("\ufeff" + `{"jsonrpc":"2.0","\u006dethod":"tools\/call"}`))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		m, err := parseMessage(body)
+		m, err := parseMessage(t.Context(), body)
 		if err != nil {
 			return
 		}

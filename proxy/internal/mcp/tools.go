@@ -73,7 +73,7 @@ func (d *door) translate(x *exchange, tool string, params *sdk.CallToolParamsRaw
 	key, err := idempotencyKey(x.header, params.Meta)
 	var args exact.Object
 	if err == nil && len(params.Arguments) > 0 && string(params.Arguments) != "null" {
-		args, err = wire.Object(params.Arguments, d.limits.Shape())
+		args, err = wire.Object(x.ctx, params.Arguments, d.limits.Shape())
 	}
 	if err != nil {
 		return gate.Reply{}, x.session.Refuse(x.ctx, tool, err)

@@ -75,7 +75,7 @@ func TestRetryAfterIsObeyed(t *testing.T) {
 	couriers, _ := notify.Couriers(g.Server.Config, g.Server.Ledger, g.Server.Log)
 	g.Refund(g.Token(demo.Alice), "O-1001", "R-1", "10").Is(201)
 	gatewaytest.Eventually(t, "the notice to be put off", func() bool {
-		due, err := g.Store().Due(t.Context(), couriers[0].Queue, g.Now().Add(20*time.Minute), 1)
+		due, err := g.Store().Due(t.Context(), couriers[0].Queue, g.Now().Add(20*time.Minute), nil, 1)
 		return err == nil && len(due) == 0 && len(rec.all()) == 1
 	})
 	g.Advance(31 * time.Minute)

@@ -82,7 +82,7 @@ func worldWith(t *testing.T, targets string) *gatewaytest.World {
 // waiting returns the first target's notices, as they are stored.
 func waiting(g *gatewaytest.Gateway) (stored []string) {
 	couriers, _ := notify.Couriers(g.Server.Config, g.Server.Ledger, g.Server.Log)
-	refs, err := g.Store().Due(g.T.Context(), couriers[0].Queue, g.Now().Add(48*time.Hour), 100)
+	refs, err := g.Store().Due(g.T.Context(), couriers[0].Queue, g.Now().Add(48*time.Hour), nil, 100)
 	if err != nil {
 		g.T.Fatal(err)
 	}

@@ -137,6 +137,7 @@ func (e *Expr) checkRefs(body ast.Body, roots Roots) error {
 		case ref.HasPrefix(ast.InputRootRef):
 			errs = append(errs, fmt.Errorf("%s: leave out \"input.\" in an expression", ref))
 		default:
+			e.policy.callsTools = e.policy.callsTools || reachesTools(ref)
 			errs = append(errs, e.policy.checkRef(ref, nil))
 		}
 		return false
@@ -164,6 +165,33 @@ func unknownRoot(body ast.Body, roots Roots) error {
 // Refs returns the constant start of each path that the expression reads from
 // its roots, such as [args order_id].
 func (e *Expr) Refs() [][]string { return e.refs }
+
+// RulesReadRoots reports whether an expression might read more of its roots than
+// its Refs say. A rule that it calls sees those roots as its `input`.
+func (p *Policy) RulesReadRoots() bool {
+	reads := p.callsTools
+	for _, module := range p.modules {
+		if keysOf(module.Package.Path)[0] == "tools" {
+			continue
+		}
+		imports, heads := importsOf(module), map[*ast.Term]bool{}
+		for _, rule := range module.Rules {
+			ast.WalkTerms(rule, func(term *ast.Term) bool {
+				if ref, ok := asRef(term); ok && !heads[term] {
+					heads[ref[0]], ref = true, imports.resolve(term)
+					reads = reads || ref.HasPrefix(ast.InputRootRef) || reachesTools(ref)
+				}
+				return false
+			})
+		}
+	}
+	return reads
+}
+
+func reachesTools(ref ast.Ref) bool {
+	keys := keysOf(ref)
+	return ref.HasPrefix(ast.DefaultRootRef) && (len(keys) == 0 || keys[0] == "tools")
+}
 
 // Eval returns a Value's result, or nil if it is undefined or null.
 func (e *Expr) Eval(roots exact.Object) (any, error) {

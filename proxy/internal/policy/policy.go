@@ -61,6 +61,7 @@ type Policy struct {
 	observer    Observer
 	broken      bool // a file could not be parsed, so its rules are not known
 	version2    bool
+	callsTools  bool // an expression refers to a tool's rules
 	warnings    []Warning
 }
 

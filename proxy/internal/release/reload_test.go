@@ -182,8 +182,8 @@ func TestAHalfWrittenFolderIsPassedOver(t *testing.T) {
 	g := w.Start()
 	must(t, os.CopyFS(w.Path("copy"), os.DirFS(w.Path("policy"))))
 	shelf := release.New(g.Server.Ledger, time.Minute)
-	must(t, shelf.Publish(t.Context(), g.Server.Shelf.Folder()))
 	r := release.NewReloader(shelf, server.FolderOptions(g.Server.Config, w.Path("copy")), g.Server.Log)
+	must(t, r.Open(t.Context(), g.Server.Shelf.Folder()))
 	must(t, r.Start(t.Context()))
 	first := shelf.Folder()
 

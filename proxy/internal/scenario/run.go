@@ -165,9 +165,9 @@ func (p *run) answer(ctx context.Context, step Step) error {
 // work takes one step of each operation that is due, as the worker would.
 func (p *run) work(ctx context.Context, queues ...string) error {
 	for _, queue := range queues {
-		due, err := p.gateway.Ledger.Store.Due(ctx, queue, p.now, maxDue)
+		due, err := p.gateway.Ledger.Store.Due(ctx, queue, p.now, nil, maxDue)
 		for _, ref := range due {
-			err = errors.Join(err, p.gateway.Gate.Advance(ctx, ref))
+			err = errors.Join(err, p.gateway.Gate.Advance(ctx, ref.Ref))
 		}
 		if err != nil {
 			return err

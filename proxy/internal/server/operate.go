@@ -16,7 +16,7 @@ func (s *Server) addReloader() {
 }
 
 func (s *Server) addTelemetry() {
-	metrics := telemetry.NewMetrics(&telemetry.Gauges{Ledger: s.Ledger, Reloader: s.Reloader, Sealer: s.Sealer})
+	metrics := telemetry.NewMetrics(&telemetry.Gauges{Ledger: s.Ledger, Reloader: s.Reloader, Sealer: s.Sealer, Verifier: s.Gate.Verifier})
 	s.Ledger.OnRecord = append(s.Ledger.OnRecord, metrics.Count, telemetry.LogDecisions(s.Log))
 	s.Gate.OnShadow = metrics.CountShadow
 	s.Metrics.Handle("GET /metrics", metrics.Handler(s.Log))

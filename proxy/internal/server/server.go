@@ -21,6 +21,7 @@ import (
 	"countersign/proxy/internal/keys"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/mcp"
+	"countersign/proxy/internal/memory"
 	"countersign/proxy/internal/notify"
 	"countersign/proxy/internal/release"
 	"countersign/proxy/internal/store"
@@ -86,12 +87,12 @@ func New(ctx context.Context, c *config.Config, options Options) (*Server, error
 	s.Desk.Masker = audit.Masker{Key: s.Ring.Derive("audit mask")}
 	s.Ledger, s.Shelf = s.Desk.Ledger, s.Desk.Shelf
 
-	s.Gate = &gate.Gate{Config: c, Ledger: s.Ledger, Shelf: s.Shelf, Masker: s.Desk.Masker, Log: s.Log}
+	s.Gate = &gate.Gate{Config: c, Ledger: s.Ledger, Shelf: s.Shelf, Memory: memory.NewBudget(c.Limits.DecodedBytes), Masker: s.Desk.Masker, Log: s.Log}
 	s.Gate.Serving, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	if s.Gate.Verifier, err = identity.New(c, s.Ring, now); err != nil {
+	if s.Gate.Verifier, err = identity.New(c, s.Ring, now, s.Log); err != nil {
 		return nil, err
 	}
-	if s.tracing, err = telemetry.NewTracing(ctx); err != nil {
+	if s.tracing, err = telemetry.NewTracing(ctx, s.Log); err != nil {
 		return nil, err
 	}
 	s.Gate.Upstreams, err = upstream.New(c.Upstreams, upstream.Options{ReplyBytes: c.Limits.ReplyBytes, Now: now, Transport: options.Transport, Wrap: s.tracing.Transport})

@@ -158,6 +158,17 @@ func (w *world) work() {
 	}
 }
 
+// workDuringFreeze starts a worker that has time to call a frozen sender's write absent.
+func (w *world) workDuringFreeze() {
+	r, offset := w.replica(), time.Duration(w.rand.IntN(1e6))
+	w.spawn("patient worker", func(ctx context.Context) {
+		for range 3 {
+			time.Sleep(absentAfter/2 + offset)
+			_, _ = r.server.Worker.Once(ctx) // what fails stays due
+		}
+	})
+}
+
 // letTimePass is a long stall for whoever is in the middle of something.
 func (w *world) letTimePass() {
 	if w.rand.IntN(3) > 0 {

@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"sync"
+	"time"
 
 	"countersign/proxy/internal/demo"
 	"countersign/proxy/internal/exact"
@@ -21,6 +22,8 @@ const (
 	storeBudget   = 180_00
 	inFlight      = 3
 )
+
+const absentAfter = 2 * time.Minute
 
 // The promises. Each violation begins with one.
 const (
@@ -47,6 +50,7 @@ type judge struct {
 	writes     map[string]demo.Request // by operation: one that may have taken effect
 	approvals  map[string][]approval   // by operation
 	ended      map[string]bool         // operations whose cancelling or rejection was acknowledged
+	overdue    map[string]bool         // operations whose write left after absent_after
 	answers    map[string]call         // by operation
 	byKey      map[call]string         // the operation, by subject and Idempotency-Key
 	refused    map[string]bool         // by request id
@@ -61,7 +65,7 @@ type approval struct {
 func newJudge(shop *demo.Shop, resend bool) *judge {
 	return &judge{
 		shop: shop, resend: resend, counts: map[string]int{}, writes: map[string]demo.Request{}, approvals: map[string][]approval{},
-		ended: map[string]bool{}, answers: map[string]call{}, byKey: map[call]string{}, refused: map[string]bool{},
+		overdue: map[string]bool{}, ended: map[string]bool{}, answers: map[string]call{}, byKey: map[call]string{}, refused: map[string]bool{},
 	}
 }
 
@@ -139,6 +143,15 @@ func (j *judge) left(write demo.Request, harmless bool) {
 	j.require(j.approvers(id, write, "") >= needed, unapproved, "%s needs %d people to approve %s", id, needed, write.Body)
 }
 
+// leftOverdue notes a write that left so late that its operation may have been
+// called failed. No gateway can keep a retry from paying again then, so this refund
+// counts toward no limit here. The books must still be right in the end.
+func (j *judge) leftOverdue(write demo.Request) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.overdue[write.JSON()["note"].(string)] = true
+}
+
 // moved judges the shop's books after each write that reaches them.
 func (j *judge) moved() {
 	j.mu.Lock()
@@ -148,7 +161,7 @@ func (j *judge) moved() {
 	for _, r := range j.shop.Refunds("") {
 		byOperation[r.Note]++
 		j.require(byOperation[r.Note] == 1, sentTwice, "%s ran twice", r.Note)
-		if r.Status == demo.Failed {
+		if r.Status == demo.Failed || j.overdue[r.Note] {
 			continue
 		}
 		if r.Status == demo.Processing {

@@ -51,6 +51,12 @@ func (w *world) carry(req *http.Request, v verdict) (*http.Response, error) {
 	w.judge.left(write, v.fault == shopThrottle)
 
 	switch v.fault {
+	case frozenAtSocket:
+		w.late.Add(1)
+		if v.stall() >= absentAfter {
+			w.judge.leftOverdue(write)
+		}
+		defer w.late.Add(-1)
 	case lostRequest:
 		return nil, errInjected
 	case lateRequest: // but sooner than the tool's absent_after
@@ -81,7 +87,7 @@ func (w *world) carry(req *http.Request, v verdict) (*http.Response, error) {
 		startAs = demo.Processing
 	}
 	reply := w.apply(write, startAs)
-	if v.fault == none || v.fault == freeze || v.fault == crashAfter {
+	if v.fault == none || v.fault == freeze || v.fault == crashAfter || v.fault == frozenBeforeClock || (v.fault == frozenAtSocket && v.dice%2 == 0) {
 		return reply, nil
 	}
 	_ = reply.Body.Close()

@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -10,6 +11,7 @@ import (
 
 	"countersign/proxy/internal/server"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/upstream"
 	"countersign/proxy/internal/wire"
 )
 
@@ -56,8 +58,14 @@ func (r *replica) step(ctx context.Context, k kind, what string, do func(verdict
 		return ctx.Err()
 	}
 	v := r.world.wait(ctx, k, what)
-	if v.fault == crashBefore {
+	switch v.fault {
+	case crashBefore:
 		r.crashed.Store(true)
+	case frozenBeforeClock:
+		v.stall()
+		if ctx.Err() != nil { // as the socket would find
+			return fmt.Errorf("%w: %w", upstream.ErrNotSent, ctx.Err())
+		}
 	}
 	if r.crashed.Load() {
 		return errCrashed
@@ -70,10 +78,17 @@ func (r *replica) step(ctx context.Context, k kind, what string, do func(verdict
 	case crashAfter:
 		r.crashed.Store(true)
 		return errCrashed
-	case freeze: // for a moment, past a claim's deadline, or past absent_after
-		time.Sleep([]time.Duration{time.Second, 10 * time.Second, 4 * time.Minute}[v.dice%3] + time.Duration(v.dice))
+	case freeze:
+		v.stall()
 	}
 	return err
+}
+
+// stall stands still for a moment, past a claim's deadline, or past absent_after.
+func (v verdict) stall() time.Duration {
+	length := []time.Duration{time.Second, 10 * time.Second, 2 * absentAfter}[v.dice%3] + time.Duration(v.dice)
+	time.Sleep(length)
+	return length
 }
 
 func read[T any](ctx context.Context, r *replica, what string, ask func(context.Context) (T, error)) (answer T, err error) {
@@ -108,8 +123,8 @@ func (r *replica) List(ctx context.Context, q store.Query) ([]store.Record, erro
 	return read(ctx, r, "list", func(ctx context.Context) ([]store.Record, error) { return r.Store.List(ctx, q) })
 }
 
-func (r *replica) Due(ctx context.Context, queue string, now time.Time, limit int) ([]store.Ref, error) {
-	return read(ctx, r, "due "+queue, func(ctx context.Context) ([]store.Ref, error) { return r.Store.Due(ctx, queue, now, limit) })
+func (r *replica) Due(ctx context.Context, queue string, now time.Time, after *store.Overdue, limit int) ([]store.Overdue, error) {
+	return read(ctx, r, "due "+queue, func(ctx context.Context) ([]store.Overdue, error) { return r.Store.Due(ctx, queue, now, after, limit) })
 }
 
 func (r *replica) ReadLog(ctx context.Context, tenant string, after int64, limit int) ([]store.Entry, error) {

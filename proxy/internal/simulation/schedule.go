@@ -34,6 +34,10 @@ const (
 	shopThrottle fault = "429"
 	startsSlow   fault = "refund starts as processing"
 	startsFailed fault = "refund starts as failed"
+
+	// A sender can be stopped on either side of its last look at the clock.
+	frozenBeforeClock fault = "frozen on its way to the socket"
+	frozenAtSocket    fault = "frozen in the write to the socket"
 )
 
 // A kind of step says what can go wrong at it, and how often in a hundred when
@@ -51,7 +55,7 @@ func shopRead() kind { return kind{2, []fault{lostReply, errorBefore, crashAfter
 func shopWrite() kind {
 	return kind{25, []fault{
 		neverLeft, lostRequest, lateRequest, lostReply, errorBefore, badAfter, errorAfter,
-		shopRefuses, shopThrottle, startsSlow, startsSlow, startsFailed, crashBefore, crashAfter, freeze,
+		shopRefuses, shopThrottle, startsSlow, startsSlow, startsFailed, crashBefore, crashAfter, freeze, frozenBeforeClock, frozenAtSocket,
 	}}
 }
 
@@ -59,6 +63,9 @@ func shopWrite() kind {
 type task struct {
 	id   int
 	last fault // at its step before this one
+	// spared means that nothing more goes wrong for it. A sender that writes late
+	// and then dies leaves books that nobody can correct.
+	spared bool
 }
 
 type taskKey struct{}
@@ -120,6 +127,10 @@ func (w *world) release() bool {
 		return false
 	}
 	v := verdict{w.chooseFault(s), w.rand.IntN(1 << 20)}
+	if v.fault == frozenAtSocket {
+		s.task.spared = true
+		w.workDuringFreeze()
+	}
 	if s.task.last = v.fault; v.fault != none {
 		w.result.Counts[string(v.fault)]++
 	}
@@ -149,6 +160,9 @@ func (w *world) next() *step {
 }
 
 func (w *world) chooseFault(s *step) fault {
+	if s.task.spared {
+		return none
+	}
 	// The ledger repeats a commit at once, so only two failures in a row leave it in doubt.
 	if last := s.task.last; w.weather > 0 && (last == commitFailed || last == commitLost) && slices.Contains(s.kind.faults, last) && w.rand.IntN(2) == 0 {
 		return last

@@ -63,8 +63,9 @@ func (w *world) compareOperations(ops map[string]*operation.Operation) {
 		status := j.statusOf(id)
 		j.require(op.State.Final(), unsettled, "%s is %s", id, op.State)
 		j.require((op.State == operation.Succeeded) == (status == demo.Done), untrue, "%s is %s, and at the shop %q", id, op.State, status)
-		j.require(!j.ended[id] || status != demo.Done, untrue, "%s was said to have ended without effect", id)
+		j.require(!j.ended[id] || j.overdue[id] || status != demo.Done, untrue, "%s was said to have ended without effect", id)
 		j.require(!j.refused[op.RequestID], refusedInUse, "%s", id)
+		w.result.Counts["corrected"] += op.Corrections
 		if op.Revision > 1 {
 			w.result.Counts["held again"]++
 		}

@@ -26,7 +26,7 @@ func TestCarelessShop(t *testing.T) {
 	}
 	// Stories in which nothing goes wrong, or nothing gets done, would prove nothing.
 	want := []string{
-		"succeeded", "failed", "expired", "cancelled", "rejected", "invalidated", "held again", "sent with approval",
+		"succeeded", "failed", "expired", "cancelled", "rejected", "invalidated", "held again", "corrected", "sent with approval",
 		"refused as denied", "refused as over_limit", "refused as duplicate", "refused as key_reused", "webhook", "late or repeated webhook",
 	}
 	for _, f := range slices.Concat(storeRead().faults, storeCommit().faults, shopRead().faults, shopWrite().faults) {

@@ -53,9 +53,10 @@ type Store interface {
 	// Count returns the length of a list, in one tenant or in AnyTenant.
 	Count(ctx context.Context, tenant, list string) (int64, error)
 
-	// Due returns up to limit records of any tenant that are in the queue and
-	// due at now, the longest overdue first. It claims nothing.
-	Due(ctx context.Context, queue string, now time.Time, limit int) ([]Ref, error)
+	// Due returns up to limit records of any tenant that are in the queue and due at
+	// now, in order of due time, tenant and key. Given an earlier result as after, it
+	// goes on from there. It claims nothing.
+	Due(ctx context.Context, queue string, now time.Time, after *Overdue, limit int) ([]Overdue, error)
 
 	// Logs describes the logs that were appended to by a commit whose Now is at
 	// or after since. The zero time gives all logs.
@@ -77,6 +78,12 @@ type Store interface {
 type Ref struct {
 	Tenant string
 	Key    string
+}
+
+// Overdue is a record's place in a queue.
+type Overdue struct {
+	Ref
+	Since int64 // Unix milliseconds
 }
 
 // Record is a stored value. Version is the ID of the commit that last wrote

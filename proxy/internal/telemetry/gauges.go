@@ -27,6 +27,7 @@ type Gauges struct {
 	Ledger   *ledger.Ledger
 	Reloader *release.Reloader
 	Sealer   *trail.Sealer
+	Verifier *identity.Verifier
 }
 
 // Describe leaves the collector unchecked: which gauges exist depends on the store.
@@ -67,6 +68,9 @@ func (g *Gauges) Collect(out chan<- prometheus.Metric) {
 		s.add(prometheus.CounterValue, "policy_reloads_total", help, float64(f.Failures), "folder", f.Role, "result", "failed")
 		s.flag("policy_reload_failing", "1 while a folder's content cannot serve, and the last good version does.", f.Error != "", "folder", f.Role)
 		s.gauge("policy_info", "The version that this replica has loaded from a folder.", 1, "folder", f.Role, "version", f.Version)
+	}
+	for issuer, failing := range g.Verifier.KeyFailures() {
+		s.flag("issuer_keys_failing", "1 while an issuer's keys cannot be refreshed, so that a withdrawn one would go on verifying.", failing, "issuer", issuer)
 	}
 	err := errors.Join(g.policy(ctx, s), g.operations(ctx, s))
 	s.flag("store_up", "1 if this scrape could read the store.", err == nil)

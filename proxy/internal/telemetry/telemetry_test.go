@@ -111,7 +111,7 @@ func TestTraces(t *testing.T) {
 	for _, c := range []struct {
 		env    string
 		traced bool
-	}{{"OTEL_EXPORTER_OTLP_ENDPOINT=", false}, {"OTEL_SDK_DISABLED=true", false}, {"OTEL_SERVICE_NAME=refund-gateway", true}} {
+	}{{"OTEL_EXPORTER_OTLP_ENDPOINT=", false}, {"OTEL_SDK_DISABLED=true", false}, {"OTEL_SERVICE_NAME=refund-gateway", true}, {"OTEL_RESOURCE_ATTRIBUTES=service.name=refund-gateway,", true}} {
 		t.Run(c.env, func(t *testing.T) {
 			t.Parallel()
 			spans := &gatewaytest.Buffer{}

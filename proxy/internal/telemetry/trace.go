@@ -3,6 +3,7 @@ package telemetry
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -37,7 +38,7 @@ type Tracing struct {
 }
 
 // NewTracing returns nil unless OpenTelemetry's variables ask for traces.
-func NewTracing(ctx context.Context) (*Tracing, error) {
+func NewTracing(ctx context.Context, log *slog.Logger) (*Tracing, error) {
 	setting := func(name string) string { return strings.ToLower(strings.TrimSpace(os.Getenv("OTEL_" + name))) }
 	exporter := setting("TRACES_EXPORTER")
 	if setting("SDK_DISABLED") == "true" || exporter == "none" || exporter+setting("EXPORTER_OTLP_ENDPOINT")+setting("EXPORTER_OTLP_TRACES_ENDPOINT") == "" {
@@ -52,7 +53,9 @@ func NewTracing(ctx context.Context) (*Tracing, error) {
 		return nil, fmt.Errorf("traces: %w", err)
 	}
 	service, err := resource.New(ctx, resource.WithAttributes(attribute.String("service.name", "countersign")), resource.WithFromEnv())
-	if err != nil {
+	if errors.Is(err, resource.ErrPartialResource) {
+		log.Warn("a part of OTEL_RESOURCE_ATTRIBUTES is not NAME=VALUE, and is left out", "error", err)
+	} else if err != nil {
 		return nil, fmt.Errorf("traces: %w", err)
 	}
 	provider := sdk.NewTracerProvider(sdk.WithBatcher(otlp), sdk.WithResource(service))

@@ -15,6 +15,7 @@ import (
 	"countersign/proxy/internal/audit"
 	"countersign/proxy/internal/keys"
 	"countersign/proxy/internal/ledger"
+	"countersign/proxy/internal/panics"
 	"countersign/proxy/internal/store"
 )
 
@@ -116,7 +117,7 @@ func (s *Sealer) round(ctx context.Context, full bool) (busy int, err error) {
 	for _, log := range logs {
 		if s.sealed[log.Tenant] != log.Last {
 			busy++
-			group.Go(func() error { return s.sealLog(ctx, log) })
+			group.Go(func() error { return panics.Catch(func() error { return s.sealLog(ctx, log) }) })
 		}
 	}
 	if err := group.Wait(); err != nil {

@@ -2,6 +2,8 @@ package upstream
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -10,6 +12,7 @@ import (
 	"time"
 
 	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/memory"
 )
 
 const (
@@ -52,22 +55,47 @@ func (r *Response) Value() exact.Object {
 }
 
 // readResponse caps the body after the transport has decompressed it.
-func readResponse(reply *http.Response, limit int64, secrets []string, now time.Time) (*Response, error) {
-	data, err := io.ReadAll(io.LimitReader(reply.Body, limit+1))
+func (c *Client) readResponse(
+	ctx context.Context, reply *http.Response, keep *exact.Selection, reserve func(context.Context, int64) error, secrets []string,
+) (*Response, error) {
+	limit := c.options.ReplyBytes
+	text := &reservingReader{Reader: io.LimitReader(reply.Body, limit+1), reserve: func(bytes int64) error { return reserve(ctx, bytes) }}
+	defer func() { memory.Release(ctx, text.reserved) }()
+	data, err := io.ReadAll(text)
 	if err != nil {
 		return nil, fmt.Errorf("the reply (status %d) was cut short: %w", reply.StatusCode, err)
 	}
-	r := &Response{Status: reply.StatusCode, Header: reply.Header, RetryAt: retryAfter(reply.Header, now)}
+	r := &Response{Status: reply.StatusCode, Header: reply.Header, RetryAt: retryAfter(reply.Header, c.options.Now())}
 	if int64(len(data)) > limit {
 		return nil, &TooLargeError{r, limit}
 	}
 	if len(bytes.TrimSpace(data)) > 0 {
-		body, err := exact.Decode(data, exact.Generous)
+		body, err := exact.DecodePart(data, exact.Generous, keep, text.reserve)
+		if errors.Is(err, memory.ErrFull) {
+			return nil, err
+		}
 		if r.NotJSON = err != nil; !r.NotJSON {
 			r.Body = scrub(body, secrets)
 		}
 	}
 	return r, nil
+}
+
+// reservingReader pays for a body as it arrives. While it waits for room, the rest stays in the socket.
+type reservingReader struct {
+	io.Reader
+	reserve  func(bytes int64) error
+	reserved int64
+}
+
+func (r *reservingReader) Read(into []byte) (int, error) {
+	n, err := r.Reader.Read(into)
+	cost := 2 * int64(n) // io.ReadAll copies its pieces into one
+	if err := r.reserve(cost); err != nil {
+		return 0, err
+	}
+	r.reserved += cost
+	return n, err
 }
 
 // scrub removes credentials that a shop echoes, so that no `reply` can show one.

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"countersign/proxy/internal/config"
+	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/memory"
 )
 
 var (
@@ -38,6 +40,8 @@ type Request struct {
 	Path     string            `json:"path"` // escaped, with its query
 	Header   map[string]string `json:"headers,omitempty"`
 	Body     string            `json:"body,omitempty"`
+
+	Keep *exact.Selection `json:"-"` // the parts of the reply's body to decode; nil for all
 }
 
 // URL returns where the request goes.
@@ -186,7 +190,11 @@ func (c *Client) send(ctx context.Context, tenant string, r *Request, permit *pe
 		return nil, err
 	}
 	defer reply.Body.Close()
-	response, err := readResponse(reply, c.options.ReplyBytes, secrets, c.options.Now())
+	reserve := memory.Reserve
+	if write {
+		reserve = memory.Insist
+	}
+	response, err := c.readResponse(ctx, reply, r.Keep, reserve, secrets)
 	switch reply.StatusCode {
 	case http.StatusUnauthorized:
 		credential.refused()

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
@@ -16,6 +17,7 @@ import (
 	standard "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/memory"
 )
 
 // tolerance is how far a signed time may be from now.
@@ -31,7 +33,7 @@ type delivery struct {
 	body    any
 }
 
-func verify(scheme, secret string, header http.Header, body []byte, now time.Time) (d delivery, err error) {
+func verify(ctx context.Context, scheme, secret string, header http.Header, body []byte, now time.Time) (d delivery, err error) {
 	switch scheme {
 	case "stripe":
 		err = verifyStripe(secret, header.Get("Stripe-Signature"), body, now)
@@ -49,7 +51,10 @@ func verify(scheme, secret string, header http.Header, body []byte, now time.Tim
 		return delivery{}, err
 	}
 	// A signed body that is not JSON matches no operation, and a person sees it.
-	d.body, _ = exact.Decode(body, exact.Generous)
+	d.body, err = exact.DecodePart(body, exact.Generous, nil, func(bytes int64) error { return memory.Reserve(ctx, bytes) })
+	if errors.Is(err, memory.ErrFull) {
+		return delivery{}, err
+	}
 	if scheme == "stripe" || scheme == "standard" {
 		d.kind, d.account = field(d.body, "type"), field(d.body, "account")
 	}

@@ -14,7 +14,7 @@ func TestStandardWebhooksExample(t *testing.T) {
 	header.Set("webhook-id", "msg_p5jXN8AQM9LWM0D4loKWxJek")
 	header.Set("webhook-timestamp", "1614265330")
 	header.Set("webhook-signature", "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=")
-	got, err := verify("standard", "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", header, []byte(`{"test": 2432232314}`), time.Unix(1614265330, 0))
+	got, err := verify(t.Context(), "standard", "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", header, []byte(`{"test": 2432232314}`), time.Unix(1614265330, 0))
 	if err != nil || got.id != "msg_p5jXN8AQM9LWM0D4loKWxJek" {
 		t.Fatalf("got %+v, %v", got, err)
 	}
@@ -34,7 +34,7 @@ func FuzzVerify(f *testing.F) {
 			header.Set(name, signature)
 		}
 		for _, scheme := range []string{"stripe", "shopify", "woocommerce", "standard"} {
-			if got, err := verify(scheme, secret, header, []byte(body), time.Unix(1800000000, 0)); err == nil && (body != signed || got.id == "") {
+			if got, err := verify(t.Context(), scheme, secret, header, []byte(body), time.Unix(1800000000, 0)); err == nil && (body != signed || got.id == "") {
 				t.Fatalf("%s took the body %q as %+v", scheme, body, got)
 			}
 		}

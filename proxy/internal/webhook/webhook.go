@@ -7,6 +7,7 @@ package webhook
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"regexp"
@@ -15,6 +16,7 @@ import (
 	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/config"
 	"countersign/proxy/internal/ledger"
+	"countersign/proxy/internal/memory"
 	"countersign/proxy/internal/problem"
 	"countersign/proxy/internal/release"
 	"countersign/proxy/internal/store"
@@ -63,8 +65,10 @@ func (d *Door) receive(r *http.Request, requestID string) error {
 	if err != nil {
 		return err
 	}
-	got, err := verify(hook.Verify, secret, r.Header, body, d.Ledger.Now())
-	if err != nil {
+	got, err := verify(r.Context(), hook.Verify, secret, r.Header, body, d.Ledger.Now())
+	if errors.Is(err, memory.ErrFull) {
+		return err
+	} else if err != nil {
 		return problem.New(problem.InvalidToken, "The event is not valid: %v.", err)
 	}
 	if tenant, err = owner(&upstream, hook, tenant, got.account); err != nil {

@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/memory"
 	"countersign/proxy/internal/problem"
 )
 
@@ -91,9 +92,12 @@ func MediaType(r *http.Request) (string, error) {
 	return media, nil
 }
 
-// Object reads a body that must be one JSON object.
-func Object(data []byte, limits exact.Limits) (exact.Object, error) {
-	value, err := exact.Decode(data, limits)
+// Object reads a body that must be one JSON object. The objects and lists in it are left exact.Raw.
+func Object(ctx context.Context, data []byte, limits exact.Limits) (exact.Object, error) {
+	if err := memory.Reserve(ctx, int64(len(data))); err != nil {
+		return nil, err
+	}
+	value, err := exact.DecodeTop(data, limits)
 	object, isObject := value.(exact.Object)
 	switch {
 	case errors.Is(err, exact.ErrTooLarge):

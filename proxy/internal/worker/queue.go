@@ -3,21 +3,25 @@ package worker
 import (
 	"slices"
 	"sync"
-	"time"
 
 	"countersign/proxy/internal/store"
 )
 
 // queue is what this process knows of the steps that it takes for one of the store's queues.
 type queue struct {
-	name string
-	step Step
-	wake chan struct{}
+	name   string
+	step   Step
+	wake   chan struct{}
+	cursor *store.Overdue // how far the walk through a long queue has got; nil between walks
 
 	mu       sync.Mutex
 	running  map[store.Ref]bool
 	byTenant map[string]int
-	failing  map[store.Ref]time.Time // when their last step failed, which left them due
+	// A record whose step fails stays the longest overdue. It is passed over there,
+	// and is tried again from this list, in turn with the others that have failed.
+	failed   []store.Ref
+	isFailed map[store.Ref]bool
+	retries  int // how many of them may be tried now
 }
 
 func (q *queue) rouse() {
@@ -27,32 +31,14 @@ func (q *queue) rouse() {
 	}
 }
 
-// split sets apart the records whose last step failed, the longest untried first.
-// Given all that is due, it forgets those that another replica has dealt with since.
-func (q *queue) split(due []store.Ref, whole bool) (fresh, failing []store.Ref) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for _, ref := range due {
-		if _, failed := q.failing[ref]; failed {
-			failing = append(failing, ref)
-		} else {
-			fresh = append(fresh, ref)
-		}
-	}
-	slices.SortStableFunc(failing, func(a, b store.Ref) int { return q.failing[a].Compare(q.failing[b]) })
-	if whole && len(failing) < len(q.failing) {
-		kept := make(map[store.Ref]time.Time, len(failing))
-		for _, ref := range failing {
-			kept[ref] = q.failing[ref]
-		}
-		q.failing = kept
-	}
-	return fresh, failing
-}
-
+// begin takes room for the step of a record that has not failed, and reports whether there was any.
 func (q *queue) begin(ref store.Ref) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	return !q.isFailed[ref] && q.occupy(ref)
+}
+
+func (q *queue) occupy(ref store.Ref) bool {
 	if q.running[ref] || len(q.running) == maxSteps || q.byTenant[ref.Tenant] == tenantSteps {
 		return false
 	}
@@ -61,13 +47,39 @@ func (q *queue) begin(ref store.Ref) bool {
 	return true
 }
 
+// allowRetry lets one failed record be tried again.
+func (q *queue) allowRetry() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.retries = max(q.retries, 1)
+}
+
+// beginRetries takes room for as many failed records as may be tried now, the longest untried first.
+func (q *queue) beginRetries() (begun []store.Ref) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.failed = slices.DeleteFunc(q.failed, func(ref store.Ref) bool {
+		if q.retries == 0 || !q.occupy(ref) {
+			return false
+		}
+		q.retries--
+		begun = append(begun, ref)
+		return true
+	})
+	return begun
+}
+
 func (q *queue) end(ref store.Ref, failed bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	delete(q.running, ref)
-	if delete(q.failing, ref); failed {
-		q.failing[ref] = time.Now()
+	switch {
+	case failed:
+		q.failed, q.isFailed[ref] = append(q.failed, ref), true
+	case q.isFailed[ref]: // the cause may be gone, so the others need not wait
+		delete(q.isFailed, ref)
+		q.retries = min(q.retries+2, len(q.failed))
 	}
+	delete(q.running, ref)
 	if q.byTenant[ref.Tenant]--; q.byTenant[ref.Tenant] == 0 {
 		delete(q.byTenant, ref.Tenant)
 	}

@@ -6,28 +6,32 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
+	"countersign/proxy/internal/panics"
 	"countersign/proxy/internal/store"
 )
 
 const (
 	pollInterval = 200 * time.Millisecond
-	errorPause   = time.Second // before a step that failed is tried again
+	errorPause   = time.Second // before a queue that could not be read is read again
 
 	// One tenant's hung upstream can occupy only its share of a queue's steps.
-	maxSteps     = 64
-	tenantSteps  = 8
-	pageSize     = 128
-	deepestReach = 8192 // how far past such a tenant's backlog to look
+	maxSteps    = 64
+	tenantSteps = 8
+	pageSize    = 128
+	// Behind such a tenant's backlog, the worker walks on by so many records at each poll.
+	stride = 4096
 )
 
 // Step handles one record that is due. It must move the record's due time on,
-// or take it out of the queue.
+// or take it out of the queue. It must do nothing to one that is no longer due.
 type Step func(context.Context, store.Ref) error
 
 // Worker is set up with Handle and then Run.
@@ -47,7 +51,7 @@ func New(s store.Store, now func() time.Time, log *slog.Logger) *Worker {
 func (w *Worker) Handle(name string, step Step) {
 	w.queues = append(w.queues, &queue{
 		name: name, step: step, wake: make(chan struct{}, 1),
-		running: map[store.Ref]bool{}, byTenant: map[string]int{}, failing: map[store.Ref]time.Time{},
+		running: map[store.Ref]bool{}, byTenant: map[string]int{}, isFailed: map[store.Ref]bool{},
 	})
 }
 
@@ -64,52 +68,67 @@ func (w *Worker) Wake(name string) {
 func (w *Worker) Run(ctx context.Context) {
 	var all sync.WaitGroup
 	for _, q := range w.queues {
-		all.Go(func() {
-			poll := time.NewTicker(pollInterval)
-			defer poll.Stop()
-			for ctx.Err() == nil {
-				if err := w.start(ctx, q, &all); err != nil {
-					w.failed(ctx, err, "queue", q.name)
-				}
-				select {
-				case <-q.wake:
-				case <-poll.C:
-				case <-ctx.Done():
-				}
-			}
-		})
+		all.Go(func() { w.serve(ctx, q, &all) })
 	}
 	all.Wait()
 }
 
-// start begins as many due steps as there is room for. A record whose step keeps
-// failing stays the longest overdue, so it gets only the room that others leave.
-func (w *Worker) start(ctx context.Context, q *queue, all *sync.WaitGroup) error {
-	begin := func(refs []store.Ref) (started bool) {
-		for _, ref := range refs {
-			if ctx.Err() == nil && q.begin(ref) {
-				started = true
-				all.Go(func() { w.take(ctx, q, ref) })
+func (w *Worker) serve(ctx context.Context, q *queue, all *sync.WaitGroup) {
+	poll := time.NewTicker(pollInterval)
+	defer poll.Stop()
+	for polled := true; ctx.Err() == nil; {
+		if err := w.start(ctx, q, polled, all); err != nil {
+			w.failed(ctx, err, "queue", q.name)
+			select {
+			case <-time.After(errorPause):
+			case <-ctx.Done():
 			}
 		}
-		return started
-	}
-	for limit := pageSize; ; limit *= 8 {
-		due, err := w.store.Due(ctx, q.name, w.now(), limit)
-		if err != nil {
-			return err
-		}
-		exhausted := len(due) < limit || limit >= deepestReach
-		fresh, failing := q.split(due, exhausted)
-		if begin(fresh) || exhausted {
-			begin(failing)
-			return nil
+		select {
+		case <-q.wake:
+			polled = false
+		case <-poll.C:
+			polled = true
+			q.allowRetry()
+		case <-ctx.Done():
 		}
 	}
 }
 
+// start begins as many due steps as there is room for. It always looks at the
+// longest overdue. Those may all be one tenant's, or keep failing, so at each poll
+// it also walks further through the rest of the queue, however long that is.
+func (w *Worker) start(ctx context.Context, q *queue, polled bool, all *sync.WaitGroup) error {
+	head, err := w.store.Due(ctx, q.name, w.now(), nil, pageSize)
+	if err != nil {
+		return err
+	}
+	var deeper []store.Overdue
+	if len(head) < pageSize {
+		q.cursor = nil
+	} else if polled {
+		deeper, err = w.store.Due(ctx, q.name, w.now(), cmp.Or(q.cursor, &head[pageSize-1]), stride)
+		if q.cursor = nil; len(deeper) == stride {
+			q.cursor = new(deeper[stride-1])
+		}
+	}
+	begun := q.beginRetries()
+	for _, due := range slices.Concat(head, deeper) {
+		if q.begin(due.Ref) {
+			begun = append(begun, due.Ref)
+		}
+	}
+	for _, ref := range begun {
+		all.Go(func() { w.take(ctx, q, ref) })
+	}
+	return err
+}
+
 func (w *Worker) take(ctx context.Context, q *queue, ref store.Ref) {
-	err := q.step(ctx, ref)
+	err := ctx.Err()
+	if err == nil {
+		err = panics.Catch(func() error { return q.step(ctx, ref) })
+	}
 	failed := err != nil && !errors.Is(err, store.ErrConflict)
 	if failed {
 		w.failed(ctx, err, "queue", q.name, "tenant", ref.Tenant, "key", ref.Key)
@@ -118,23 +137,23 @@ func (w *Worker) take(ctx context.Context, q *queue, ref store.Ref) {
 }
 
 func (w *Worker) failed(ctx context.Context, err error, about ...any) {
-	if ctx.Err() == nil {
-		w.log.Warn("background work failed, and will be tried again", append(about, "error", err)...)
+	level := slog.LevelWarn
+	if _, isBug := errors.AsType[*panics.Error](err); isBug {
+		level = slog.LevelError
 	}
-	select {
-	case <-time.After(errorPause):
-	case <-ctx.Done():
+	if ctx.Err() == nil {
+		w.log.Log(ctx, level, "background work failed, and will be tried again", append(about, "error", err)...)
 	}
 }
 
-// Once takes one step for everything that is due, one after another, for
-// callers that own the clock. It returns how many steps it took.
+// Once takes one step for each of the longest overdue records, one after another,
+// for callers that own the clock. It returns how many steps it took.
 func (w *Worker) Once(ctx context.Context) (steps int, err error) {
 	for _, q := range w.queues {
-		due, dueErr := w.store.Due(ctx, q.name, w.now(), deepestReach)
+		due, dueErr := w.store.Due(ctx, q.name, w.now(), nil, stride)
 		err = errors.Join(err, dueErr)
-		for _, ref := range due {
-			steps, err = steps+1, errors.Join(err, q.step(ctx, ref))
+		for _, record := range due {
+			steps, err = steps+1, errors.Join(err, q.step(ctx, record.Ref))
 		}
 	}
 	return steps, err

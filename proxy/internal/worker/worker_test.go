@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sort"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -19,27 +20,28 @@ import (
 type backlog struct {
 	store.Store
 	mu  sync.Mutex
-	due []store.Ref
+	due []store.Overdue
 }
 
-func (b *backlog) Due(_ context.Context, _ string, _ time.Time, limit int) ([]store.Ref, error) {
+func (b *backlog) Due(_ context.Context, _ string, _ time.Time, after *store.Overdue, limit int) ([]store.Overdue, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return slices.Clone(b.due[:min(limit, len(b.due))]), nil
+	rest := b.due[sort.Search(len(b.due), func(i int) bool { return after == nil || b.due[i].Since > after.Since }):]
+	return slices.Clone(rest[:min(limit, len(rest))]), nil
 }
 
 func (b *backlog) add(tenant, kind string, n int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for i := range n {
-		b.due = append(b.due, store.Ref{Tenant: tenant, Key: fmt.Sprint(kind, i)})
+		b.due = append(b.due, store.Overdue{Ref: store.Ref{Tenant: tenant, Key: fmt.Sprint(kind, i)}, Since: int64(len(b.due))})
 	}
 }
 
 func (b *backlog) done(ref store.Ref) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.due = slices.DeleteFunc(b.due, func(r store.Ref) bool { return r == ref })
+	b.due = slices.DeleteFunc(b.due, func(r store.Overdue) bool { return r.Ref == ref })
 }
 
 // work runs a worker for a while of the bubble's time, stops it, and returns how
@@ -92,6 +94,66 @@ func TestRecordsThatKeepFailingStarveNobody(t *testing.T) {
 		})
 		if most := int64(tenantSteps*(length/errorPause+2)) + 2; left != damaged || steps.Load() > most {
 			t.Errorf("%d are still due, after %d steps", left, steps.Load())
+		}
+	})
+}
+
+func TestNoBacklogIsLongEnoughToStarveOthers(t *testing.T) {
+	for name, stuck := range map[string]Step{
+		"hung":    func(ctx context.Context, _ store.Ref) error { <-ctx.Done(); return ctx.Err() },
+		"failing": func(context.Context, store.Ref) error { return errors.New("it cannot be read") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				const length = 20_000
+				b := &backlog{}
+				b.add("stuck", "op", length)
+				b.add("well", "op", 20)
+				left := b.work(5*time.Second, func(ctx context.Context, ref store.Ref) error {
+					if ref.Tenant == "stuck" {
+						return stuck(ctx, ref)
+					}
+					b.done(ref)
+					return nil
+				})
+				if left != length {
+					t.Errorf("%d of the other tenant's records are still due", left-length)
+				}
+			})
+		})
+	}
+}
+
+func TestRecordsThatFailedInAnOutageAreSoonDoneAfterIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, over := &backlog{}, time.Now().Add(time.Minute)
+		b.add("acme", "op", 500)
+		left := b.work(time.Minute+time.Second, func(_ context.Context, ref store.Ref) error {
+			if time.Now().Before(over) {
+				return errors.New("the disk is full")
+			}
+			b.done(ref)
+			return nil
+		})
+		if left != 0 {
+			t.Errorf("%d are still due", left)
+		}
+	})
+}
+
+func TestAStepThatPanicsStopsNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := &backlog{}
+		b.add("acme", "op", 3)
+		left := b.work(time.Second, func(_ context.Context, ref store.Ref) error {
+			if ref.Key == "op0" {
+				panic("a bug")
+			}
+			b.done(ref)
+			return nil
+		})
+		if left != 1 {
+			t.Errorf("%d are still due, want only the one whose step panics", left)
 		}
 	})
 }

@@ -51,7 +51,6 @@ func TestKeysRotateUnderARunningGateway(t *testing.T) {
 	}
 
 	rotate("--compromised")
-	g.Advance(30 * time.Second) // the life of a cached verification
 	for _, token := range []string{old, fresh} {
 		g.Call(token, readOrder, "").Refused(401, "invalid_token")
 		if published(token) {

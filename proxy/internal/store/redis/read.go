@@ -108,11 +108,14 @@ func (s *Store) Count(ctx context.Context, tenant, list string) (total int64, er
 }
 
 // Due implements store.Store.
-func (s *Store) Due(ctx context.Context, queue string, now time.Time, limit int) ([]store.Ref, error) {
+func (s *Store) Due(ctx context.Context, queue string, now time.Time, after *store.Overdue, limit int) ([]store.Overdue, error) {
 	if limit == 0 {
 		return nil, nil // go-redis would ask for all
 	}
 	lowest, _ := under(queue)
+	if after != nil {
+		lowest = "(" + words(queue, sortable(after.Since), after.Tenant, after.Key)
+	}
 	_, highest := under(queue, sortable(now.UnixMilli()))
 	pages, err := askShards(ctx, s, s.shards, func(p goredis.Pipeliner, sh *shard) *goredis.StringSliceCmd {
 		return p.ZRangeArgs(ctx, goredis.ZRangeArgs{Key: sh.keys[keyQueues], ByLex: true, Start: lowest, Stop: highest, Count: int64(limit)})
@@ -125,12 +128,12 @@ func (s *Store) Due(ctx context.Context, queue string, now time.Time, limit int)
 		members = append(members, page.Val()...)
 	}
 	slices.Sort(members)
-	var refs []store.Ref
+	var due []store.Overdue
 	for _, member := range first(members, limit) {
 		parts := split(member)
-		refs = append(refs, store.Ref{Tenant: parts[2], Key: parts[3]})
+		due = append(due, store.Overdue{Ref: store.Ref{Tenant: parts[2], Key: parts[3]}, Since: unsortable(parts[1])})
 	}
-	return refs, nil
+	return due, nil
 }
 
 // Logs implements store.Store.

@@ -1,7 +1,9 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"time"
 
 	"countersign/proxy/internal/store"
@@ -72,7 +74,10 @@ func (s *Store) Count(_ context.Context, tenant, list string) (n int64, err erro
 }
 
 // Due implements store.Store.
-func (s *Store) Due(_ context.Context, queue string, now time.Time, limit int) ([]store.Ref, error) {
-	return collect(s.reads, func(r *store.Ref) []any { return []any{&r.Tenant, &r.Key} },
-		`SELECT tenant, key FROM records WHERE queue = ? AND due <= ? ORDER BY due LIMIT ?`, queue, now.UnixMilli(), limit)
+func (s *Store) Due(_ context.Context, queue string, now time.Time, after *store.Overdue, limit int) ([]store.Overdue, error) {
+	const query = `SELECT tenant, key, due FROM records
+		WHERE queue = ?1 AND due BETWEEN ?2 AND ?3 AND (due, tenant, key) > (?2, ?4, ?5) ORDER BY due, tenant, key LIMIT ?6`
+	after = cmp.Or(after, &store.Overdue{Since: math.MinInt64})
+	columns := func(r *store.Overdue) []any { return []any{&r.Tenant, &r.Key, &r.Since} }
+	return collect(s.reads, columns, query, queue, after.Since, now.UnixMilli(), after.Tenant, after.Key, limit)
 }

@@ -141,6 +141,22 @@ func queues(s *subject) {
 	s.put("t03", store.Put{Key: "op"})
 	equal(s, "after four changes", s.due("work", s.now.Add(time.Hour), 99), append(want[4:], "t00:op"))
 	equal(s, "the other queue", s.due("other", s.now, 99), []string{"acme:always", "t01:op"})
+
+	for _, tenant := range tenants() {
+		s.put(tenant, queued("a", "ties", s.now), queued("a b", "ties", s.now), queued("z", "ties", s.now.Add(-time.Second)))
+	}
+	var paged []string
+	for after := (*store.Overdue)(nil); ; {
+		page, err := s.db.Due(s.Context(), "ties", s.now, after, 7)
+		if s.ok(err); len(page) == 0 {
+			break
+		}
+		for _, due := range page {
+			paged, after = append(paged, due.Tenant+":"+due.Key), &due
+		}
+	}
+	equal(s, "pages that end among equal times", paged, s.due("ties", s.now, 1000))
+	equal(s, "how many they hold", len(paged), 3*len(tenants()))
 }
 
 func logs(s *subject) {

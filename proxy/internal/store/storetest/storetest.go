@@ -126,7 +126,7 @@ func (s *subject) count(tenant, list string) int64 {
 // due returns what is due as "tenant:key".
 func (s *subject) due(queue string, at time.Time, limit int) (names []string) {
 	s.Helper()
-	refs, err := s.db.Due(s.Context(), queue, at, limit)
+	refs, err := s.db.Due(s.Context(), queue, at, nil, limit)
 	s.ok(err)
 	for _, ref := range refs {
 		names = append(names, ref.Tenant+":"+ref.Key)

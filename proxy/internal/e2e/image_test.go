@@ -1,0 +1,37 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"countersign/proxy/internal/gatewaytest"
+)
+
+// No container engine runs in the tests, so this reads the Dockerfile. It plays
+// the build's mkdir commands and the copies of the folders that they make.
+func TestTheImageHasATemporaryFolder(t *testing.T) {
+	dockerfile, err := os.ReadFile(filepath.Join(gatewaytest.Root(), "Dockerfile"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir := t.TempDir()
+	script := []string{"mkdir out image"}
+	for _, command := range regexp.MustCompile(`mkdir [^&\n]*`).FindAllString(string(dockerfile), -1) {
+		script = append(script, strings.ReplaceAll(command, "/out", "out"))
+	}
+	for _, copied := range regexp.MustCompile(`COPY --from=build /(out/\S*/) (/\S*)`).FindAllStringSubmatch(string(dockerfile), -1) {
+		script = append(script, "cp -pR "+copied[1]+". image"+copied[2])
+	}
+	build := exec.Command("sh", "-ec", strings.Join(script, "\n"))
+	build.Dir = dir
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	if tmp, err := os.Stat(filepath.Join(dir, "image", "tmp")); err != nil || tmp.Mode().Perm() != 0o777 {
+		t.Errorf("the image's user cannot write to /tmp: %v, %v", tmp, err)
+	}
+}

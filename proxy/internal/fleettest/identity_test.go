@@ -1,0 +1,74 @@
+package fleettest
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"countersign/proxy/internal/demo"
+	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/store/redis/redistest"
+)
+
+func refusesEverything(g *gatewaytest.Gateway) {
+	g.T.Helper()
+	g.Refund(g.Token(demo.Alice), "O-1001", "R-1", "10").Refused(http.StatusServiceUnavailable, "unavailable")
+	g.Call(g.Token(demo.Alice), "GET /orders/O-1001", "").Refused(http.StatusServiceUnavailable, "unavailable")
+	if r := awaitReadiness(g, http.StatusServiceUnavailable); !strings.Contains(r.Body, "countersign state adopt") {
+		g.T.Errorf("/readyz says %s", r)
+	}
+	gatewaytest.Eventually(g.T, "the log to say so", func() bool { return strings.Contains(g.Log.String(), "every call is refused") })
+}
+
+func TestAGatewayWhoseRedisComesBackEmptyWaitsForAnOperator(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t, "appendonly no")
+	w := newWorld(t, server.URL(), "timeout: 10s")
+	g, alice := w.Spawn(), w.Token(demo.Alice)
+	sent := g.Refund(alice, "O-1001", "R-1", "10").Is(http.StatusCreated).Operation()
+	run(w, "pause", "proposals")
+	run(w, "state", "export", "backup")
+
+	server.Restart()
+	refusesEverything(g)
+	run(w, "state", "import", "backup") // the gateway has written nothing that would stand in its way
+	awaitReadiness(g, http.StatusOK)
+	if again := g.Refund(alice, "O-1001", "R-1", "10").Is(http.StatusCreated); again.Operation() != sent {
+		t.Errorf("a repeat became %s", again)
+	}
+	g.Refund(alice, "O-1002", "R-3", "10").Refused(http.StatusServiceUnavailable, "paused")
+	wantWrites(w, 1)
+
+	server.Do("FLUSHALL")
+	refusesEverything(g)
+	run(w, "state", "adopt")
+	awaitReadiness(g, http.StatusOK)
+	g.Refund(alice, "O-1002", "R-3", "10").Is(http.StatusCreated)
+	gatewaytest.Eventually(t, "the policy to be on record", func() bool { _, code := w.Command("policy", "status"); return code == 0 })
+	verifiedAudit(w)
+}
+
+func TestAnotherGatewaysStateIsNotTakenForOnesOwn(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	w := newWorld(t, server.URL(), "timeout: 10s")
+	g := w.Spawn()
+	server.Do("FLUSHALL")
+	w.Spawn() // it starts on the empty store, and makes that its own
+	refusesEverything(g)
+	wantWrites(w, 0)
+}
+
+// In a Cluster, one node can come back empty while the others keep their shards.
+func TestTheLossOfOneShardIsNoticed(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	w := newWorld(t, server.URL(), "timeout: 10s")
+	g := w.Spawn()
+	g.Refund(w.Token(demo.Alice), "O-1001", "R-1", "10").Is(http.StatusCreated)
+	log := server.Do("KEYS", "*:log:acme").([]any)[0].(string)
+	server.Do("EVAL", `for _, key in ipairs(redis.call('KEYS', ARGV[1])) do redis.call('DEL', key) end return 0`, 0, strings.TrimSuffix(log, "log:acme")+"*")
+	refusesEverything(g)
+	refusesEverything(g) // by now the shared records have been copied to that shard again
+	wantWrites(w, 1)
+}
