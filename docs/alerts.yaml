@@ -16,6 +16,19 @@ groups:
         annotations:
           summary: Nobody knows whether a write moved money. Check it at the provider, and resolve it in the console.
 
+      - alert: CountersignBooksCorrected
+        expr: increase(countersign_corrections_total[1h]) > 0
+        labels: {severity: page}
+        annotations:
+          summary: A write that was called failed reached the provider late. Check whether a retry paid it again; the log names the operation.
+
+      - alert: CountersignIssuerKeysFailing
+        expr: countersign_issuer_keys_failing == 1
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} cannot refresh the keys of {{ $labels.issuer }}. Its log says why."
+
       - alert: CountersignSealLagging
         expr: countersign_audit_seal_lag_seconds > 60
         for: 2m
@@ -40,7 +53,7 @@ groups:
         for: 2m
         labels: {severity: ticket}
         annotations:
-          summary: "The {{ $labels.folder }} folder is broken, and a restart would fail. Run countersign policy status."
+          summary: "The {{ $labels.folder }} folder is not in force, and a restart may fail. Run countersign policy status."
 
       - alert: CountersignReplicasDisagree
         expr: count by (job, folder) (count by (job, folder, version) (countersign_policy_info)) > 1
