@@ -11,21 +11,21 @@ import (
 	"strings"
 	"time"
 
-	"countersign/proxy/internal/desk"
+	"countersign/proxy/internal/admin"
+	"countersign/proxy/internal/audit/auditlog"
+	"countersign/proxy/internal/audit/verify"
 	"countersign/proxy/internal/keys"
-	"countersign/proxy/internal/proof"
 	"countersign/proxy/internal/store"
-	"countersign/proxy/internal/trail"
 )
 
 // sealPatience is how long an export waits for a running gateway's next seal.
 const sealPatience = 15 * time.Second
 
 // AuditFilter chooses records. Its zero fields choose all.
-type AuditFilter = trail.Filter
+type AuditFilter = auditlog.Filter
 
 // AuditSummary says what ExportAudit wrote.
-type AuditSummary = trail.Summary
+type AuditSummary = auditlog.Summary
 
 // AuditQuery says what to export.
 type AuditQuery struct {
@@ -44,7 +44,7 @@ func ExportAudit(ctx context.Context, file string, q AuditQuery, w io.Writer) (s
 	if q.Tenant == "" && slices.ContainsFunc(q.After, func(after string) bool { return !strings.Contains(after, ":") }) {
 		return summary, errors.New("each tenant's records have their own numbers: name a tenant, or give a position as TENANT:NUMBER")
 	}
-	err = atDesk(ctx, file, func(_ *desk.Desk, seat *desk.Seat) error {
+	err = atDesk(ctx, file, func(_ *admin.Desk, seat *admin.Seat) error {
 		export, err := seat.Audit(ctx, q.Tenant, q.After)
 		if err != nil {
 			return err
@@ -62,8 +62,8 @@ func ExportAudit(ctx context.Context, file string, q AuditQuery, w io.Writer) (s
 // AuditCheckpoints writes a tenant's latest signed checkpoint, or with "" each
 // tenant's, as JSON Lines.
 func AuditCheckpoints(ctx context.Context, file, tenant string, w io.Writer) error {
-	return atDesk(ctx, file, func(d *desk.Desk, _ *desk.Seat) error {
-		checkpoints, err := trail.Checkpoints(ctx, d.Ledger, orAny(tenant))
+	return atDesk(ctx, file, func(d *admin.Desk, _ *admin.Seat) error {
+		checkpoints, err := auditlog.Checkpoints(ctx, d.Ledger, orAny(tenant))
 		if err == nil && len(checkpoints) == 0 {
 			return errors.New("nothing has been sealed yet")
 		}
@@ -84,7 +84,7 @@ func orAny(tenant string) string {
 // ArchiveAudit moves the records that were sealed before a time from the store
 // to files under dir, and tells filed of each file. An empty tenant means all.
 func ArchiveAudit(ctx context.Context, file, dir, tenant string, before time.Time, filed func(path string, records int64)) error {
-	return atDesk(ctx, file, func(d *desk.Desk, _ *desk.Seat) error {
+	return atDesk(ctx, file, func(d *admin.Desk, _ *admin.Seat) error {
 		if _, err := os.Stat(d.Config.Keys); err != nil { // opening would make new ones
 			return fmt.Errorf("archiving verifies with the gateway's keys: %w", err)
 		}
@@ -92,17 +92,17 @@ func ArchiveAudit(ctx context.Context, file, dir, tenant string, before time.Tim
 		if err != nil {
 			return err
 		}
-		public, err := proof.ParseKeys(ring.JWKS())
+		public, err := verify.ParseKeys(ring.JWKS())
 		if err != nil {
 			return err
 		}
-		return (&trail.Archive{Ledger: d.Ledger, Keys: public, Dir: dir, Before: before, Filed: filed}).Run(ctx, orAny(tenant))
+		return (&auditlog.Archive{Ledger: d.Ledger, Keys: public, Dir: dir, Before: before, Filed: filed}).Run(ctx, orAny(tenant))
 	})
 }
 
 // AuditReport describes an export in which no fault was found. It is complete
 // only if it has no Gaps.
-type AuditReport = proof.Report
+type AuditReport = verify.Report
 
 // AuditProof names the files to verify. It needs no operator's file.
 type AuditProof struct {
@@ -119,15 +119,15 @@ func VerifyAudit(ctx context.Context, p AuditProof) (*AuditReport, error) {
 	if err != nil {
 		return nil, err
 	}
-	public, err := proof.ParseKeys(jwks)
+	public, err := verify.ParseKeys(jwks)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", p.Keys, err)
 	}
-	v := proof.New(public)
-	if err := proof.ReadFiles(ctx, p.Checkpoints, v.Expect, nil); err != nil {
+	v := verify.New(public)
+	if err := verify.ReadFiles(ctx, p.Checkpoints, v.Expect, nil); err != nil {
 		return nil, err
 	}
-	if err := proof.ReadFiles(ctx, p.Files, v.Read, p.Progress); err != nil {
+	if err := verify.ReadFiles(ctx, p.Files, v.Read, p.Progress); err != nil {
 		return nil, err
 	}
 	return v.Finish()

@@ -1,6 +1,6 @@
 package proxy
 
-import "countersign/proxy/internal/lint"
+import "countersign/proxy/internal/authoring/lint"
 
 // Review lists the mistakes and warnings in a gateway's files, and its exposure.
 type Review = lint.Report

@@ -8,16 +8,16 @@ import (
 	"os/user"
 	"time"
 
+	"countersign/proxy/internal/admin"
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/desk"
 	"countersign/proxy/internal/identity"
-	"countersign/proxy/internal/problem"
 	"countersign/proxy/internal/server"
+	"countersign/proxy/internal/value/problem"
 )
 
 // atDesk is onState for a state on which a gateway has run.
-func atDesk(ctx context.Context, file string, act func(*desk.Desk, *desk.Seat) error) error {
-	return onState(ctx, file, func(d *desk.Desk, seat *desk.Seat) error {
+func atDesk(ctx context.Context, file string, act func(*admin.Desk, *admin.Seat) error) error {
+	return onState(ctx, file, func(d *admin.Desk, seat *admin.Seat) error {
 		if history, err := d.Shelf.History(ctx); err != nil {
 			return err
 		} else if len(history) == 0 {
@@ -29,7 +29,7 @@ func atDesk(ctx context.Context, file string, act func(*desk.Desk, *desk.Seat) e
 
 // onState acts on a gateway's state directly, as the user who runs this process.
 // It works whether or not a gateway or its issuer is up, which an emergency needs.
-func onState(ctx context.Context, file string, act func(*desk.Desk, *desk.Seat) error) error {
+func onState(ctx context.Context, file string, act func(*admin.Desk, *admin.Seat) error) error {
 	c, err := config.Load(file)
 	if err != nil {
 		return err
@@ -60,16 +60,16 @@ type Switch struct {
 
 // Pause turns switches off on every replica, and returns all that are off.
 func Pause(ctx context.Context, file string, switches ...Switch) ([]Switch, error) {
-	return setPauses(ctx, file, switches, (*desk.Seat).Pause)
+	return setPauses(ctx, file, switches, (*admin.Seat).Pause)
 }
 
 // Resume undoes Pause, and returns the switches that are still off.
 func Resume(ctx context.Context, file string, switches ...Switch) ([]Switch, error) {
-	return setPauses(ctx, file, switches, (*desk.Seat).Resume)
+	return setPauses(ctx, file, switches, (*admin.Seat).Resume)
 }
 
-func setPauses(ctx context.Context, file string, switches []Switch, set func(*desk.Seat, context.Context, string, string, string) error) (off []Switch, err error) {
-	err = atDesk(ctx, file, func(_ *desk.Desk, seat *desk.Seat) error {
+func setPauses(ctx context.Context, file string, switches []Switch, set func(*admin.Seat, context.Context, string, string, string) error) (off []Switch, err error) {
+	err = atDesk(ctx, file, func(_ *admin.Desk, seat *admin.Seat) error {
 		for _, s := range switches {
 			if err := set(seat, ctx, s.What, s.Tenant, s.Tool); err != nil {
 				return err
@@ -98,7 +98,7 @@ type Revocation struct {
 // Revoke ends tokens and their descendants, and returns how many held or queued
 // operations ended with them.
 func Revoke(ctx context.Context, file string, r Revocation) (stopped int, err error) {
-	err = atDesk(ctx, file, func(_ *desk.Desk, seat *desk.Seat) error {
+	err = atDesk(ctx, file, func(_ *admin.Desk, seat *admin.Seat) error {
 		stopped, err = seat.Revoke(ctx, identity.Revocation{Token: r.Token, Task: r.Task, Subject: r.Subject, Issuer: r.Issuer, Agent: r.Agent}, r.Tenant)
 		return err
 	})

@@ -9,7 +9,7 @@ import (
 	"math"
 	"syscall"
 
-	"countersign/proxy/internal/tour"
+	"countersign/proxy/internal/demo/tour"
 )
 
 // DemoOptions say how Demo runs.

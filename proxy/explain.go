@@ -3,8 +3,8 @@ package proxy
 import (
 	"context"
 
-	"countersign/proxy/internal/desk"
-	"countersign/proxy/internal/explain"
+	"countersign/proxy/internal/admin"
+	"countersign/proxy/internal/authoring/explain"
 )
 
 // Explanation is a decision, the input of its rules, and what each rule did.
@@ -22,7 +22,7 @@ func ExplainScenario(ctx context.Context, file, dir, name string) ([]Explanation
 
 // ExplainRecorded explains the audited decisions about a request or an operation.
 func ExplainRecorded(ctx context.Context, file, id string) (all []Explanation, err error) {
-	err = atDesk(ctx, file, func(d *desk.Desk, _ *desk.Seat) error {
+	err = atDesk(ctx, file, func(d *admin.Desk, _ *admin.Seat) error {
 		all, err = explain.Recorded(ctx, d, id)
 		return err
 	})

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"countersign/proxy/internal/importer"
+	"countersign/proxy/internal/authoring/openapi"
 )
 
 // ImportOptions says what to draft, and where.
@@ -41,7 +41,7 @@ type Imported struct {
 // Import drafts tools that grant nothing from the OpenAPI document at path. It
 // never replaces a file. With no operation named it writes nothing, and lists them.
 func Import(path string, options ImportOptions) (*Imported, error) {
-	document, err := importer.Open(path)
+	document, err := openapi.Open(path)
 	if err != nil {
 		return nil, err
 	}
@@ -63,11 +63,11 @@ func Import(path string, options ImportOptions) (*Imported, error) {
 	return &done, err
 }
 
-func apiOperation(op importer.Operation) APIOperation {
+func apiOperation(op openapi.Operation) APIOperation {
 	return APIOperation{op.ID, op.Method, op.Path, op.Summary}
 }
 
-func writeDraft(dir string, draft *importer.Draft) ([]string, error) {
+func writeDraft(dir string, draft *openapi.Draft) ([]string, error) {
 	exists := func(path string) bool {
 		_, err := os.Lstat(path)
 		return !errors.Is(err, fs.ErrNotExist)

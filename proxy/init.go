@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"countersign/policies"
-	"countersign/proxy/internal/schema"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/authoring/schema"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Packs returns the names that Init takes.

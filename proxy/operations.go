@@ -14,14 +14,14 @@ import (
 	"strings"
 	"time"
 
+	"countersign/proxy/internal/admin"
 	"countersign/proxy/internal/config"
 	"countersign/proxy/internal/console"
-	"countersign/proxy/internal/desk"
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/httpio"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/problem"
-	"countersign/proxy/internal/visible"
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/problem"
+	"countersign/proxy/internal/value/safetext"
 )
 
 const (
@@ -81,8 +81,8 @@ func (c Console) List(ctx context.Context, f Filter) (*Operations, error) {
 	if f.Awaiting {
 		query.Set("awaiting", "me")
 	}
-	if f.Limit < 0 || f.Limit > desk.MaxPageSize {
-		return nil, fmt.Errorf("the limit must be from 1 to %d", desk.MaxPageSize)
+	if f.Limit < 0 || f.Limit > admin.MaxPageSize {
+		return nil, fmt.Errorf("the limit must be from 1 to %d", admin.MaxPageSize)
 	} else if f.Limit > 0 {
 		query.Set("limit", strconv.Itoa(f.Limit))
 	}
@@ -147,7 +147,7 @@ func (c Console) ask(ctx context.Context, path string, body, into any) error {
 		return err
 	}
 	request.Header.Set("Authorization", "Bearer "+c.Token)
-	request.Header.Set("Content-Type", wire.JSONType)
+	request.Header.Set("Content-Type", httpio.JSONType)
 	client := http.Client{Timeout: consoleTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	reply, err := client.Do(request)
 	if err == nil {
@@ -160,10 +160,10 @@ func (c Console) ask(ctx context.Context, path string, body, into any) error {
 		return fmt.Errorf("the console did not answer, so look at the operation to see whether this took effect: %w", err)
 	case err != nil:
 		return fmt.Errorf("the console did not answer: %w", err)
-	case reply.StatusCode == http.StatusOK && exact.Unmarshal(data, into) == nil:
+	case reply.StatusCode == http.StatusOK && exactjson.Unmarshal(data, into) == nil:
 		return nil
 	case json.Unmarshal(data, &refusal) == nil && refusal.Code != "":
-		return errors.New(visible.Text(fmt.Sprintf("%s (%s)", refusal.Detail, refusal.Code)))
+		return errors.New(safetext.Text(fmt.Sprintf("%s (%s)", refusal.Detail, refusal.Code)))
 	}
 	return c.notTheConsole(reply.StatusCode)
 }
@@ -174,4 +174,4 @@ func (c Console) notTheConsole(status int) error {
 
 // Visible returns text on one line, with every character spelt out that could
 // make a terminal show something else. An Operation has text that an agent wrote.
-func Visible(text string) string { return visible.Text(text) }
+func Visible(text string) string { return safetext.Text(text) }

@@ -9,8 +9,8 @@ import (
 	"errors"
 	"log/slog"
 
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/config"
+	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/server"
 	"countersign/proxy/internal/store"
 )

@@ -8,8 +8,8 @@ import (
 	"log/slog"
 	"time"
 
+	"countersign/proxy/internal/admin"
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/desk"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/store/backup"
@@ -87,7 +87,7 @@ func ImportState(ctx context.Context, file string, r io.Reader) (Backup, error) 
 // empty, or is not the one that they started on. It returns how many unsent
 // operations the state holds; those are looked up first, as after ImportState.
 func AdoptState(ctx context.Context, file string) (unsent int, err error) {
-	err = onState(ctx, file, func(_ *desk.Desk, seat *desk.Seat) error {
+	err = onState(ctx, file, func(_ *admin.Desk, seat *admin.Seat) error {
 		unsent, err = seat.Adopt(ctx)
 		return err
 	})

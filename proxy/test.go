@@ -5,8 +5,8 @@ import (
 	"context"
 	"regexp"
 
+	"countersign/proxy/internal/authoring/scenario"
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/scenario"
 	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/store/sqlite"
 )

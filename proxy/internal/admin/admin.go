@@ -1,9 +1,9 @@
-// Package desk is what people do to the gateway, and who may do it: see,
+// Package admin is what people do to the gateway, and who may do it: see,
 // approve, reject and resolve operations; pause, revoke and pin.
 //
 // The console's API, its pages and the command line are doors to it. Every
 // method takes the person who acts, and audits in the commit that acts.
-package desk
+package admin
 
 import (
 	"context"
@@ -11,13 +11,13 @@ import (
 	"unicode/utf8"
 
 	"countersign/proxy/internal/audit"
+	"countersign/proxy/internal/audit/auditlog"
 	"countersign/proxy/internal/config"
 	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/ledger"
-	"countersign/proxy/internal/problem"
-	"countersign/proxy/internal/release"
+	"countersign/proxy/internal/policy/versions"
 	"countersign/proxy/internal/store"
-	"countersign/proxy/internal/trail"
+	"countersign/proxy/internal/value/problem"
 )
 
 // The roles that the gateway itself knows.
@@ -33,9 +33,9 @@ const MaxComment = 2000
 type Desk struct {
 	Config *config.Config
 	Ledger *ledger.Ledger
-	Shelf  *release.Shelf
+	Shelf  *versions.Shelf
 	Masker audit.Masker
-	Sealer *trail.Sealer // nil on the command line, which signs nothing
+	Sealer *auditlog.Sealer // nil on the command line, which signs nothing
 }
 
 // Seat is one request of one person.

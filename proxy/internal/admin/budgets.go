@@ -1,4 +1,4 @@
-package desk
+package admin
 
 import (
 	"cmp"
@@ -6,11 +6,11 @@ import (
 	"maps"
 	"slices"
 
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/ledger"
-	"countersign/proxy/internal/money"
 	"countersign/proxy/internal/operation"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/value/money"
 )
 
 // BudgetSample is how many of a tenant's latest operations are searched for the

@@ -1,4 +1,4 @@
-package desk
+package admin
 
 import (
 	"cmp"
@@ -10,9 +10,9 @@ import (
 	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/problem"
 	"countersign/proxy/internal/store"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/problem"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // maxListed bounds the lists of paused tenants and of revocations.

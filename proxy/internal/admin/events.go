@@ -1,12 +1,12 @@
-package desk
+package admin
 
 import (
 	"context"
 
 	"countersign/proxy/internal/audit"
 	"countersign/proxy/internal/ledger"
-	"countersign/proxy/internal/problem"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/problem"
 )
 
 // Events returns a page of the providers' events that matched no operation, the

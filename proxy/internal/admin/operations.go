@@ -1,4 +1,4 @@
-package desk
+package admin
 
 import (
 	"cmp"
@@ -8,8 +8,8 @@ import (
 	"countersign/proxy/internal/audit"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/problem"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/problem"
 )
 
 const (

@@ -1,4 +1,4 @@
-package desk
+package admin
 
 import (
 	"cmp"
@@ -6,19 +6,19 @@ import (
 	"errors"
 	"slices"
 
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/ledger"
-	"countersign/proxy/internal/problem"
-	"countersign/proxy/internal/release"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/policy/versions"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/problem"
 )
 
 // Policy says which version is in force, and which have been.
 type Policy struct {
-	Active   string            `json:"active"`
-	Pinned   bool              `json:"pinned"`
-	Versions []release.Release `json:"versions"`
-	Replicas []release.Replica `json:"replicas,omitempty"` // for the platform's people
+	Active   string             `json:"active"`
+	Pinned   bool               `json:"pinned"`
+	Versions []versions.Release `json:"versions"`
+	Replicas []versions.Replica `json:"replicas,omitempty"` // for the platform's people
 }
 
 // Policy is for operators and auditors.
@@ -64,7 +64,7 @@ func (s *Seat) Pin(ctx context.Context, version string) error {
 	}
 	var pinned *catalog.Catalog
 	if version != "" {
-		if pinned, err = s.desk.Shelf.Version(ctx, version); errors.Is(err, release.ErrNoVersion) {
+		if pinned, err = s.desk.Shelf.Version(ctx, version); errors.Is(err, versions.ErrNoVersion) {
 			return problem.New(problem.NotFound, "No policy version %.64q has served here.", version)
 		} else if err != nil {
 			return err
@@ -73,7 +73,7 @@ func (s *Seat) Pin(ctx context.Context, version string) error {
 	record.Policy = version
 	return s.desk.Ledger.Switch(ctx, store.Platform, record, func(tx *ledger.Tx, switches *ledger.Switches) error {
 		if switches.Pin = version; pinned != nil {
-			release.Hold(tx, pinned)
+			versions.Hold(tx, pinned)
 		}
 		return s.desk.Shelf.NotePin(ctx, tx, version)
 	})
@@ -87,7 +87,7 @@ func (s *Seat) Rollback(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !p.Pinned && slices.ContainsFunc(p.Replicas, func(r release.Replica) bool { return r.Enforce.Anywhere() }) {
+	if !p.Pinned && slices.ContainsFunc(p.Replicas, func(r versions.Replica) bool { return r.Enforce.Anywhere() }) {
 		return s.Pin(ctx, p.Active)
 	}
 	var newer []string

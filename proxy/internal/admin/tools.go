@@ -1,14 +1,14 @@
-package desk
+package admin
 
 import (
 	"context"
 	"maps"
 	"slices"
 
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/release"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/policy/versions"
 	"countersign/proxy/internal/store"
 )
 
@@ -20,7 +20,7 @@ func (s *Seat) active(ctx context.Context) (*catalog.Catalog, error) {
 	}
 	active, err := s.desk.Shelf.Active(ctx, controls.Pin())
 	if err == nil && active == nil {
-		err = release.ErrNoVersion
+		err = versions.ErrNoVersion
 	}
 	return active, err
 }

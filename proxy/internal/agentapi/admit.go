@@ -1,11 +1,11 @@
-package api
+package agentapi
 
 import (
 	"net/http"
 	"time"
 
-	"countersign/proxy/internal/throttle"
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/agentapi/throttle"
+	"countersign/proxy/internal/httpio"
 )
 
 const anonymousReadTime = 5 * time.Second
@@ -37,7 +37,7 @@ func (a *API) Anonymous(name string, next http.Handler) http.HandlerFunc {
 			return nil
 		})
 		if err != nil {
-			wire.Fail(w, a.gate.Log, err)
+			httpio.Fail(w, a.gate.Log, err)
 		}
 	}
 }

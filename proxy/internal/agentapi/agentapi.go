@@ -1,6 +1,6 @@
-// Package api is the agents' listener. Its doors only translate: they make a
+// Package agentapi is the agents' listener. Its doors only translate: they make a
 // gate.Call of a request, and an HTTP reply of what the gate answers.
-package api
+package agentapi
 
 import (
 	"fmt"
@@ -8,11 +8,11 @@ import (
 	"path"
 	"strings"
 
+	"countersign/proxy/internal/agentapi/throttle"
 	"countersign/proxy/internal/gate"
+	"countersign/proxy/internal/httpio"
 	"countersign/proxy/internal/keys"
-	"countersign/proxy/internal/problem"
-	"countersign/proxy/internal/throttle"
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/value/problem"
 )
 
 // API routes the agents' requests.
@@ -41,11 +41,11 @@ func New(g *gate.Gate, ring *keys.Ring) *API {
 	a.Handle("POST /countersign/token", a.oauth(a.exchange))
 	a.Handle("POST /countersign/revoke", a.oauth(a.revoke))
 	a.Handle("GET /countersign/jwks.json", func(w http.ResponseWriter, _ *http.Request) {
-		wire.Write(w, http.StatusOK, wire.JSONType, ring.JWKS())
+		httpio.Write(w, http.StatusOK, httpio.JSONType, ring.JWKS())
 	})
 	a.Handle("GET "+metadataPath, a.metadata)
 	a.Handle("GET "+metadataPath+"/", a.metadata)
-	a.Handle("/", func(w http.ResponseWriter, _ *http.Request) { wire.Fail(w, g.Log, errNoRoute) })
+	a.Handle("/", func(w http.ResponseWriter, _ *http.Request) { httpio.Fail(w, g.Log, errNoRoute) })
 	return a
 }
 
@@ -69,11 +69,11 @@ type Door func(http.ResponseWriter, *http.Request, *gate.Session) error
 // Authenticated identifies the caller before anything else is read.
 func (a *API) Authenticated(door Door) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		token := wire.Bearer(r)
+		token := httpio.Bearer(r)
 		caller, err := a.gate.Verifier.Agent(token)
 		if err == nil {
 			err = a.admit(throttle.Caller{Tenant: caller.Tenant, Issuer: caller.Issuer, Subject: caller.Subject, Agent: caller.Agents()[0]}, r, func(r *http.Request) error {
-				session, err := a.gate.Open(r.Context(), caller, wire.RequestID(w))
+				session, err := a.gate.Open(r.Context(), caller, httpio.RequestID(w))
 				if err != nil {
 					return err
 				}
@@ -82,7 +82,7 @@ func (a *API) Authenticated(door Door) http.HandlerFunc {
 		}
 		if err != nil {
 			a.challenge(w, r, problem.From(err, ""), token != "")
-			wire.Fail(w, a.gate.Log, err)
+			httpio.Fail(w, a.gate.Log, err)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package api
+package agentapi
 
 import (
 	"context"
@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"time"
 
-	"countersign/proxy/internal/argument"
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/gate"
-	"countersign/proxy/internal/memory"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/policy/argument"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/memory"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 const operationArgs = `
@@ -27,21 +27,21 @@ type Builtin struct {
 	Definition
 
 	args *argument.Schema
-	run  func(ctx context.Context, s *gate.Session, id string, args exact.Object) (*operation.View, error)
+	run  func(ctx context.Context, s *gate.Session, id string, args exactjson.Object) (*operation.View, error)
 }
 
 func builtins() []*Builtin {
 	get := newBuiltin(catalog.GetOperation, catalog.Read,
 		"Find out what became of a call that was held or not yet final. Only the state succeeded means that it was done.",
 		operationArgs+fmt.Sprintf("  wait_seconds: {type: number, minimum: 0, description: 'Wait this long, %.0f at most, for the state to change.'}", gate.MaxWait.Seconds()))
-	get.run = func(ctx context.Context, s *gate.Session, id string, args exact.Object) (*operation.View, error) {
+	get.run = func(ctx context.Context, s *gate.Session, id string, args exactjson.Object) (*operation.View, error) {
 		asked, _ := args["wait_seconds"].(json.Number)
 		seconds, _ := asked.Float64() // 0 if it was left out
 		return s.Operation(ctx, id, time.Duration(min(seconds, gate.MaxWait.Seconds())*float64(time.Second)))
 	}
 	cancel := newBuiltin(catalog.CancelOperation, catalog.Reversible,
 		"Withdraw a call that is still held or queued. One that has been sent cannot be cancelled.", operationArgs)
-	cancel.run = func(ctx context.Context, s *gate.Session, id string, _ exact.Object) (*operation.View, error) {
+	cancel.run = func(ctx context.Context, s *gate.Session, id string, _ exactjson.Object) (*operation.View, error) {
 		return s.Cancel(ctx, id)
 	}
 	return []*Builtin{get, cancel}
@@ -53,11 +53,11 @@ func newBuiltin(name string, risk catalog.Risk, description, schema string) *Bui
 	if err := report.Err(); err != nil {
 		panic(err) // the schemas are this file's
 	}
-	return &Builtin{Definition: Definition{name, description, risk, exact.Encode(args.Published)}, args: args}
+	return &Builtin{Definition: Definition{name, description, risk, exactjson.Encode(args.Published)}, args: args}
 }
 
 // Call shapes the arguments as any tool's are, and returns the operation that they name.
-func (b *Builtin) Call(ctx context.Context, s *gate.Session, parts ...exact.Object) (*operation.View, error) {
+func (b *Builtin) Call(ctx context.Context, s *gate.Session, parts ...exactjson.Object) (*operation.View, error) {
 	if err := memory.Reserve(ctx, b.args.Cost(parts...)); err != nil {
 		return nil, err
 	}

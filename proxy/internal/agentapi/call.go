@@ -1,4 +1,4 @@
-package api
+package agentapi
 
 import (
 	"bytes"
@@ -8,12 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	"countersign/proxy/internal/argument"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/gate"
-	"countersign/proxy/internal/memory"
-	"countersign/proxy/internal/problem"
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/httpio"
+	"countersign/proxy/internal/policy/argument"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/memory"
+	"countersign/proxy/internal/value/problem"
 )
 
 const maxIdempotencyKey = 255
@@ -53,7 +53,7 @@ func (a *API) call(w http.ResponseWriter, r *http.Request, s *gate.Session, tool
 	case err != nil:
 		return err
 	case reply.Final():
-		wire.Write(w, reply.Status, wire.JSONType, exact.Encode(reply.Result))
+		httpio.Write(w, reply.Status, httpio.JSONType, exactjson.Encode(reply.Result))
 	default:
 		w.Header().Set("Location", a.operationPath(reply.Operation.OperationID))
 		writeOperation(w, http.StatusAccepted, reply.Operation)
@@ -62,10 +62,10 @@ func (a *API) call(w http.ResponseWriter, r *http.Request, s *gate.Session, tool
 }
 
 // arguments returns the parts of a request that carry them.
-func (a *API) arguments(r *http.Request, inPath url.Values) ([]exact.Object, error) {
+func (a *API) arguments(r *http.Request, inPath url.Values) ([]exactjson.Object, error) {
 	limits := a.gate.Config.Limits
-	parts := make([]exact.Object, 3)
-	data, err := wire.Body(r, limits.BodyBytes)
+	parts := make([]exactjson.Object, 3)
+	data, err := httpio.Body(r, limits.BodyBytes)
 	if err == nil && len(inPath) > 0 {
 		parts[0], err = argument.Values(inPath, limits.Shape())
 	}
@@ -75,20 +75,20 @@ func (a *API) arguments(r *http.Request, inPath url.Values) ([]exact.Object, err
 	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); err != nil || len(data) == 0 {
 		return parts, err
 	}
-	switch media, err := wire.MediaType(r); {
+	switch media, err := httpio.MediaType(r); {
 	case err != nil:
 		return nil, err
-	case media == wire.JSONType:
-		parts[2], err = wire.Object(r.Context(), data, limits.Shape())
+	case media == httpio.JSONType:
+		parts[2], err = httpio.Object(r.Context(), data, limits.Shape())
 		return parts, err
 	case data[0] == '{': // what curl -d sends unless it is told the type
-		return nil, problem.New(problem.UnsupportedMediaType, "The body is JSON, but its Content-Type is a form's. Send it as %s.", wire.JSONType)
+		return nil, problem.New(problem.UnsupportedMediaType, "The body is JSON, but its Content-Type is a form's. Send it as %s.", httpio.JSONType)
 	}
 	parts[2], err = a.form(r.Context(), string(data))
 	return parts, err
 }
 
-func (a *API) form(ctx context.Context, encoded string) (exact.Object, error) {
+func (a *API) form(ctx context.Context, encoded string) (exactjson.Object, error) {
 	if err := memory.Reserve(ctx, argument.FormCost(encoded)); err != nil {
 		return nil, err
 	}

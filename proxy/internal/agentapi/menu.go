@@ -1,4 +1,4 @@
-package api
+package agentapi
 
 import (
 	"encoding/json"
@@ -8,9 +8,9 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/gate"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 const (
@@ -45,7 +45,7 @@ func (m *Menu) For(s *gate.Session) []*Definition {
 	if !known {
 		all = map[string]*Definition{}
 		for name, tool := range s.Catalog.Tools {
-			all[name] = &Definition{name, describe(tool), tool.Risk, exact.Encode(portable(tool.Args.Published))}
+			all[name] = &Definition{name, describe(tool), tool.Risk, exactjson.Encode(portable(tool.Args.Published))}
 		}
 		m.versions.Add(s.Catalog.Version, all)
 	}
@@ -81,8 +81,8 @@ func describe(tool *catalog.Tool) string {
 // request if one tool has a combinator at its top level, so those move into the
 // description, and the arguments that they declare into the properties. Calls
 // are still checked against the original.
-func portable(published exact.Object) exact.Object {
-	schema, moved := maps.Clone(published), exact.Object{}
+func portable(published exactjson.Object) exactjson.Object {
+	schema, moved := maps.Clone(published), exactjson.Object{}
 	for _, keyword := range []string{"$ref", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "enum", "const"} {
 		if value, has := schema[keyword]; has {
 			moved[keyword] = value
@@ -91,23 +91,23 @@ func portable(published exact.Object) exact.Object {
 	}
 	if len(moved) > 0 {
 		description, _ := schema["description"].(string)
-		schema["description"] = strings.TrimSpace(description + " The arguments must also match this JSON Schema: " + string(exact.Encode(moved)))
+		schema["description"] = strings.TrimSpace(description + " The arguments must also match this JSON Schema: " + string(exactjson.Encode(moved)))
 		schema["properties"] = allProperties(published)
 	}
 	return withoutHeaders(schema)
 }
 
 // allProperties gathers the arguments that a schema or any of its branches declares.
-func allProperties(root exact.Object) exact.Object {
+func allProperties(root exactjson.Object) exactjson.Object {
 	declared, followed := map[string][]any{}, map[string]bool{}
 	var visit func(...any)
 	visit = func(schemas ...any) {
 		for _, each := range schemas {
-			schema, ok := each.(exact.Object)
+			schema, ok := each.(exactjson.Object)
 			if !ok {
 				continue
 			}
-			properties, _ := schema["properties"].(exact.Object)
+			properties, _ := schema["properties"].(exactjson.Object)
 			for name, property := range properties {
 				declared[name] = append(declared[name], property)
 			}
@@ -117,17 +117,17 @@ func allProperties(root exact.Object) exact.Object {
 			}
 			if ref, _ := schema["$ref"].(string); strings.HasPrefix(ref, "#/") && !followed[ref] {
 				followed[ref] = true
-				target, _ := exact.Lookup(root, strings.Split(ref, "/")[1:]...)
+				target, _ := exactjson.Lookup(root, strings.Split(ref, "/")[1:]...)
 				visit(target)
 			}
 			visit(schema["then"], schema["else"])
 		}
 	}
 	visit(root)
-	properties := exact.Object{}
+	properties := exactjson.Object{}
 	for name, alternatives := range declared {
-		properties[name] = exact.Object{"anyOf": alternatives}
-		if _, always := exact.Lookup(root, "properties", name); always || len(alternatives) == 1 {
+		properties[name] = exactjson.Object{"anyOf": alternatives}
+		if _, always := exactjson.Lookup(root, "properties", name); always || len(alternatives) == 1 {
 			properties[name] = alternatives[0]
 		}
 	}
@@ -136,13 +136,13 @@ func allProperties(root exact.Object) exact.Object {
 
 // withoutHeaders drops x-mcp-header, which asks a client to copy an argument into
 // a header that others would trust the gateway to have compared with the body.
-func withoutHeaders(schema exact.Object) exact.Object {
+func withoutHeaders(schema exactjson.Object) exactjson.Object {
 	schema = maps.Clone(schema)
 	delete(schema, "x-mcp-header")
-	if properties, ok := schema["properties"].(exact.Object); ok {
+	if properties, ok := schema["properties"].(exactjson.Object); ok {
 		properties = maps.Clone(properties)
 		for name, property := range properties {
-			if nested, ok := property.(exact.Object); ok {
+			if nested, ok := property.(exactjson.Object); ok {
 				properties[name] = withoutHeaders(nested)
 			}
 		}

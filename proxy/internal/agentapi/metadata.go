@@ -1,4 +1,4 @@
-package api
+package agentapi
 
 import (
 	"net/http"
@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/httpio"
 )
 
 // MCPPath is where the MCP door is served.
@@ -44,7 +44,7 @@ func (a *API) metadata(w http.ResponseWriter, r *http.Request) {
 	case MCPPath, public.Path + MCPPath:
 		resource = c.PublicURL.Agents + MCPPath
 	default:
-		wire.Fail(w, a.gate.Log, errNoRoute)
+		httpio.Fail(w, a.gate.Log, errNoRoute)
 		return
 	}
 	document := resourceMetadata{
@@ -54,7 +54,7 @@ func (a *API) metadata(w http.ResponseWriter, r *http.Request) {
 	for _, issuer := range c.Issuers {
 		document.AuthorizationServers = append(document.AuthorizationServers, issuer.URL)
 	}
-	wire.JSON(w, http.StatusOK, document)
+	httpio.JSON(w, http.StatusOK, document)
 }
 
 // directScopes are those worth asking an issuer for: clients ask for all that are

@@ -1,15 +1,15 @@
-package api
+package agentapi
 
 import (
 	"net/http"
 	"net/url"
 	"time"
 
-	"countersign/proxy/internal/argument"
 	"countersign/proxy/internal/gate"
+	"countersign/proxy/internal/httpio"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/problem"
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/policy/argument"
+	"countersign/proxy/internal/value/problem"
 )
 
 // operationPath is relative, so it is right by whichever name the agent came.
@@ -51,5 +51,5 @@ func writeOperation(w http.ResponseWriter, status int, view *operation.View) {
 	} else if !view.State.Final() {
 		w.Header().Set("Retry-After", "2")
 	}
-	wire.JSON(w, status, view)
+	httpio.JSON(w, status, view)
 }

@@ -1,4 +1,4 @@
-package api
+package agentapi
 
 import (
 	"errors"
@@ -7,13 +7,13 @@ import (
 	"slices"
 	"strings"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/agentapi/throttle"
 	"countersign/proxy/internal/gate"
+	"countersign/proxy/internal/httpio"
 	"countersign/proxy/internal/identity"
-	"countersign/proxy/internal/memory"
-	"countersign/proxy/internal/problem"
-	"countersign/proxy/internal/throttle"
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/memory"
+	"countersign/proxy/internal/value/problem"
 )
 
 const (
@@ -29,10 +29,10 @@ type oauthDoor func(http.ResponseWriter, *http.Request, *gate.Host, url.Values) 
 // oauth authenticates the agent's host, and answers in OAuth's own error format.
 func (a *API) oauth(door oauthDoor) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		host := a.host(r, wire.RequestID(w))
+		host := a.host(r, httpio.RequestID(w))
 		if host == nil {
 			w.Header().Set("WWW-Authenticate", `Basic realm="countersign"`)
-			wire.JSON(w, http.StatusUnauthorized, gate.OAuthErrorf("invalid_client", "Give the agent's name and secret with HTTP Basic."))
+			httpio.JSON(w, http.StatusUnauthorized, gate.OAuthErrorf("invalid_client", "Give the agent's name and secret with HTTP Basic."))
 			return
 		}
 		err := a.admit(throttle.Caller{Agent: host.Agent()}, r, func(r *http.Request) error {
@@ -43,10 +43,10 @@ func (a *API) oauth(door oauthDoor) http.HandlerFunc {
 			return door(w, r, host, form)
 		})
 		if refused, ok := errors.AsType[*gate.OAuthError](err); ok {
-			wire.JSON(w, http.StatusBadRequest, refused)
+			httpio.JSON(w, http.StatusBadRequest, refused)
 		} else if err != nil {
-			told := wire.Told(a.gate.Log, err, wire.RequestID(w))
-			wire.JSON(w, told.Code.Status(), gate.OAuthErrorf("temporarily_unavailable", "%s", told.Detail))
+			told := httpio.Told(a.gate.Log, err, httpio.RequestID(w))
+			httpio.JSON(w, told.Code.Status(), gate.OAuthErrorf("temporarily_unavailable", "%s", told.Detail))
 		}
 	}
 }
@@ -63,14 +63,14 @@ func (a *API) host(r *http.Request, requestID string) *gate.Host {
 }
 
 func oauthForm(r *http.Request) (url.Values, *gate.OAuthError) {
-	data, err := wire.Body(r, maxTokenRequest)
+	data, err := httpio.Body(r, maxTokenRequest)
 	if err != nil {
 		return nil, gate.OAuthErrorf("invalid_request", "%s", problem.From(err, "").Detail)
 	}
-	media, _ := wire.MediaType(r)
+	media, _ := httpio.MediaType(r)
 	form, err := url.ParseQuery(strings.TrimSpace(string(data)))
-	if media != wire.FormType || err != nil {
-		return nil, gate.OAuthErrorf("invalid_request", "The body must be %s.", wire.FormType)
+	if media != httpio.FormType || err != nil {
+		return nil, gate.OAuthErrorf("invalid_request", "The body must be %s.", httpio.FormType)
 	}
 	for name, values := range form {
 		if len(values) > 1 && name != "audience" && name != "resource" {
@@ -82,7 +82,7 @@ func oauthForm(r *http.Request) (url.Values, *gate.OAuthError) {
 
 func (a *API) exchange(w http.ResponseWriter, r *http.Request, host *gate.Host, form url.Values) error {
 	// It is at most one object for every two bytes.
-	if err := memory.Reserve(r.Context(), int64(len(form.Get("authorization_details")))*exact.ObjectCost/2); err != nil {
+	if err := memory.Reserve(r.Context(), int64(len(form.Get("authorization_details")))*exactjson.ObjectCost/2); err != nil {
 		return err
 	}
 	asked, refused := a.readExchange(form)
@@ -93,7 +93,7 @@ func (a *API) exchange(w http.ResponseWriter, r *http.Request, host *gate.Host, 
 	if err != nil {
 		return err
 	}
-	wire.JSON(w, http.StatusOK, struct {
+	httpio.JSON(w, http.StatusOK, struct {
 		AccessToken string `json:"access_token"`
 		IssuedType  string `json:"issued_token_type"`
 		TokenType   string `json:"token_type"`
@@ -123,7 +123,7 @@ func (a *API) readExchange(form url.Values) (gate.Exchange, *gate.OAuthError) {
 		asked.Scopes = append([]string{}, strings.Fields(scope)...)
 	}
 	if text := form.Get("authorization_details"); text != "" {
-		details, err := exact.Decode([]byte(text), a.gate.Config.Limits.Shape())
+		details, err := exactjson.Decode([]byte(text), a.gate.Config.Limits.Shape())
 		if err == nil {
 			asked.Bounds, err = identity.ParseBounds(details, false)
 		}
@@ -141,7 +141,7 @@ func (a *API) revoke(w http.ResponseWriter, r *http.Request, host *gate.Host, fo
 	}
 	err := host.Revoke(r.Context(), token)
 	if err == nil {
-		wire.JSON(w, http.StatusOK, struct{}{})
+		httpio.JSON(w, http.StatusOK, struct{}{})
 	}
 	return err
 }

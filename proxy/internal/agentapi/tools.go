@@ -1,23 +1,23 @@
-package api
+package agentapi
 
 import (
 	"encoding/json"
 	"net/http"
 
-	"countersign/proxy/internal/argument"
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/gate"
-	"countersign/proxy/internal/problem"
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/httpio"
+	"countersign/proxy/internal/policy/argument"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/problem"
 )
 
 type toolView struct {
-	Name        string       `json:"name"`
-	Description string       `json:"description"`
-	Risk        catalog.Risk `json:"risk"`
-	Route       string       `json:"route,omitempty"`
-	InputSchema exact.Object `json:"input_schema"`
+	Name        string           `json:"name"`
+	Description string           `json:"description"`
+	Risk        catalog.Risk     `json:"risk"`
+	Route       string           `json:"route,omitempty"`
+	InputSchema exactjson.Object `json:"input_schema"`
 }
 
 // openAIFunction stands alone in the Responses API, and is wrapped in Chat Completions.
@@ -67,7 +67,7 @@ func writeTools[Tool, View any](w http.ResponseWriter, tools []Tool, view func(T
 	for i, tool := range tools {
 		views[i] = view(tool)
 	}
-	wire.JSON(w, http.StatusOK, map[string][]View{"tools": views})
+	httpio.JSON(w, http.StatusOK, map[string][]View{"tools": views})
 }
 
 // callBuiltin lets a function-calling host post every call, whatever its name,

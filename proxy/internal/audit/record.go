@@ -15,9 +15,9 @@ import (
 	"strings"
 	"time"
 
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/identity"
-	"countersign/proxy/internal/money"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/money"
 )
 
 // Format is the version of a Record.
@@ -86,11 +86,11 @@ type Record struct {
 	Tool        string              `json:"tool,omitempty"`
 	Resources   map[string][]string `json:"resources,omitempty"`
 	Amount      *money.Amount       `json:"amount,omitempty"`
-	Args        exact.Object        `json:"args,omitzero"`
-	Facts       exact.Object        `json:"facts,omitzero"`
+	Args        exactjson.Object    `json:"args,omitzero"`
+	Facts       exactjson.Object    `json:"facts,omitzero"`
 	Stripped    []string            `json:"stripped,omitempty"`
 	Roles       []string            `json:"roles,omitempty"`
-	Claims      exact.Object        `json:"claims,omitempty"`
+	Claims      exactjson.Object    `json:"claims,omitempty"`
 	Spend       *identity.Spend     `json:"spend,omitempty"`
 	Called      []string            `json:"called,omitempty"`
 	Environment string              `json:"environment,omitempty"`
@@ -156,7 +156,7 @@ type Masker struct{ Key []byte }
 // Mask returns what stands for a value in the audit.
 func (m Masker) Mask(value any) string {
 	mac := hmac.New(sha256.New, m.Key)
-	mac.Write(exact.Canonical(value))
+	mac.Write(exactjson.Canonical(value))
 	return maskPrefix + hex.EncodeToString(mac.Sum(nil)[:12])
 }
 

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // check reports what the types alone cannot, fills in defaults and resolves paths.

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Config is the operator's file. Its paths are resolved against the file's folder.
@@ -94,8 +94,8 @@ type Limits struct {
 }
 
 // Shape returns the limits on the nesting and length of a request's values.
-func (l Limits) Shape() exact.Limits {
-	return exact.Limits{Depth: l.Depth, Items: l.ListItems, Values: 50 * l.ListItems}
+func (l Limits) Shape() exactjson.Limits {
+	return exactjson.Limits{Depth: l.Depth, Items: l.ListItems, Values: 50 * l.ListItems}
 }
 
 // Retention says how long finished things are kept.

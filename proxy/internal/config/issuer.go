@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Issuer is a login server whose tokens the gateway believes.

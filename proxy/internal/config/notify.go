@@ -3,7 +3,7 @@ package config
 import (
 	"slices"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 func (c *Config) checkNotify() {
@@ -12,7 +12,7 @@ func (c *Config) checkNotify() {
 		n := &c.Notify[i]
 		url := n.At.Key("url")
 		checkURL(url, n.URL.text)
-		if url.Present() && slices.ContainsFunc(c.Notify[:i], func(other Notify) bool { return exact.Equal(other.At.Key("url").Value(), url.Value()) }) {
+		if url.Present() && slices.ContainsFunc(c.Notify[:i], func(other Notify) bool { return exactjson.Equal(other.At.Key("url").Value(), url.Value()) }) {
 			url.Errorf("this target is listed twice")
 		}
 		n.At.Key("format").OneOf("webhook", "slack")

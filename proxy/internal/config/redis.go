@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Redis says how to use the servers that a redis:// or rediss:// state names.

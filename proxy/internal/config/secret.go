@@ -5,7 +5,7 @@ import (
 	"os"
 	"strings"
 
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Secret says where a credential is kept. Printing one shows only that place.

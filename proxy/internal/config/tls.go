@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // ClientTLS names a private CA and a client certificate.

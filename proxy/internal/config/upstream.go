@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 const (

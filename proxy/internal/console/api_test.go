@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 type gateway struct{ *gatewaytest.Gateway }
@@ -60,7 +60,7 @@ func (p person) lists(query string, want ...string) {
 	for next, more := "", true; more; more = next != "" {
 		page := p.ask("GET /operations?"+query+"&next="+next, "").Is(200)
 		for _, op := range page.Get("operations").([]any) {
-			got = append(got, op.(exact.Object)["operation_id"].(string))
+			got = append(got, op.(exactjson.Object)["operation_id"].(string))
 		}
 		next = page.Text("next")
 	}
@@ -176,7 +176,7 @@ func TestEveryHoldMustBeMet(t *testing.T) {
 	alice.lists("awaiting=me", id)
 	given := map[string]string{}
 	for _, hold := range alice.answer("approve", id).Has("state", "held").Get("holds").([]any) { // toward her own alone
-		given[hold.(exact.Object)["reason"].(string)] = fmt.Sprint(hold.(exact.Object)["given"])
+		given[hold.(exactjson.Object)["reason"].(string)] = fmt.Sprint(hold.(exactjson.Object)["given"])
 	}
 	if got := fmt.Sprint(given); got != "map[confirm:1 fraud_check:1 not_auto_approved:2]" {
 		t.Fatalf("the holds have %s", got)

@@ -3,11 +3,11 @@ package console
 import (
 	"net/http"
 
-	"countersign/proxy/internal/desk"
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/admin"
+	"countersign/proxy/internal/httpio"
 )
 
-func (c *Console) exportAudit(r *http.Request, seat *desk.Seat) (any, error) {
+func (c *Console) exportAudit(r *http.Request, seat *admin.Seat) (any, error) {
 	query := r.URL.Query()
 	export, err := seat.Audit(r.Context(), query.Get("tenant"), query["after"])
 	if err != nil {
@@ -16,7 +16,7 @@ func (c *Console) exportAudit(r *http.Request, seat *desk.Seat) (any, error) {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/x-ndjson")
 		if err := export.Run(r.Context(), w); err != nil {
-			_ = wire.Told(c.log, err, seat.RequestID)
+			_ = httpio.Told(c.log, err, seat.RequestID)
 			panic(http.ErrAbortHandler) // a part of the audit must not look like all of it
 		}
 	}), nil

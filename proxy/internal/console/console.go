@@ -10,11 +10,11 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"countersign/proxy/internal/desk"
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/admin"
+	"countersign/proxy/internal/httpio"
 	"countersign/proxy/internal/identity"
-	"countersign/proxy/internal/problem"
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/problem"
 )
 
 const maxBody = 64 << 10
@@ -23,31 +23,31 @@ const maxBody = 64 << 10
 type Console struct {
 	*http.ServeMux
 
-	desk     *desk.Desk
+	desk     *admin.Desk
 	verifier *identity.Verifier
 	log      *slog.Logger
 }
 
 // New returns the listener's handler, with the API under /api/v1.
-func New(d *desk.Desk, verifier *identity.Verifier, log *slog.Logger) *Console {
+func New(d *admin.Desk, verifier *identity.Verifier, log *slog.Logger) *Console {
 	c := &Console{ServeMux: http.NewServeMux(), desk: d, verifier: verifier, log: log}
 	c.API("GET /api/v1/operations", listOperations)
 	c.API("GET /api/v1/operations/{id}", getOperation)
-	c.API("POST /api/v1/operations/{id}/approve", answer((*desk.Seat).Approve))
-	c.API("POST /api/v1/operations/{id}/reject", answer((*desk.Seat).Reject))
+	c.API("POST /api/v1/operations/{id}/approve", answer((*admin.Seat).Approve))
+	c.API("POST /api/v1/operations/{id}/reject", answer((*admin.Seat).Reject))
 	c.API("POST /api/v1/operations/{id}/resolve", resolve)
 	c.API("GET /api/v1/events", listEvents)
 	c.API("POST /api/v1/events/{id}/dismiss", dismissEvent)
 	c.API("GET /api/v1/pauses", listPauses)
-	c.API("PUT /api/v1/pauses/{what}", setPause((*desk.Seat).Pause))
-	c.API("DELETE /api/v1/pauses/{what}", setPause((*desk.Seat).Resume))
+	c.API("PUT /api/v1/pauses/{what}", setPause((*admin.Seat).Pause))
+	c.API("DELETE /api/v1/pauses/{what}", setPause((*admin.Seat).Resume))
 	c.API("GET /api/v1/revocations", listRevocations)
 	c.API("POST /api/v1/revocations", revoke)
 	c.API("GET /api/v1/policy", getPolicy)
 	c.API("PUT /api/v1/policy/pin", pin)
 	c.API("DELETE /api/v1/policy/pin", unpin)
 	c.API("GET /api/v1/audit", c.exportAudit)
-	c.API("/api/", func(*http.Request, *desk.Seat) (any, error) {
+	c.API("/api/", func(*http.Request, *admin.Seat) (any, error) {
 		return nil, problem.New(problem.NotFound, "There is no such route.")
 	})
 	return c
@@ -55,23 +55,23 @@ func New(d *desk.Desk, verifier *identity.Verifier, log *slog.Logger) *Console {
 
 // Endpoint returns what to answer with: a value to send as JSON, or an
 // http.Handler that writes its own reply.
-type Endpoint func(*http.Request, *desk.Seat) (any, error)
+type Endpoint func(*http.Request, *admin.Seat) (any, error)
 
 // API adds a route for the bearer of a console token. It reads no cookie, so no
 // other site can make a browser use it.
 func (c *Console) API(pattern string, endpoint Endpoint) {
 	c.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		person, err := c.verifier.Person(wire.Bearer(r))
+		person, err := c.verifier.Person(httpio.Bearer(r))
 		var reply any
 		if err == nil {
-			reply, err = endpoint(r, c.desk.Seat(person, wire.RequestID(w)))
+			reply, err = endpoint(r, c.desk.Seat(person, httpio.RequestID(w)))
 		}
 		if err != nil {
-			wire.Fail(w, c.log, err)
+			httpio.Fail(w, c.log, err)
 		} else if stream, ok := reply.(http.Handler); ok {
 			stream.ServeHTTP(w, r)
 		} else {
-			wire.JSON(w, http.StatusOK, reply)
+			httpio.JSON(w, http.StatusOK, reply)
 		}
 	})
 }
@@ -79,18 +79,18 @@ func (c *Console) API(pattern string, endpoint Endpoint) {
 // read fills a struct from a JSON body, and refuses fields that it does not have.
 func read[T any](r *http.Request) (T, error) {
 	var body T
-	data, err := wire.Body(r, maxBody)
+	data, err := httpio.Body(r, maxBody)
 	if err != nil || len(bytes.TrimSpace(data)) == 0 {
 		return body, err
 	}
-	if media, _ := wire.MediaType(r); media != wire.JSONType {
-		return body, problem.New(problem.UnsupportedMediaType, "The Content-Type must be %s.", wire.JSONType)
+	if media, _ := httpio.MediaType(r); media != httpio.JSONType {
+		return body, problem.New(problem.UnsupportedMediaType, "The Content-Type must be %s.", httpio.JSONType)
 	}
-	object, err := wire.Object(r.Context(), data, exact.Limits{Depth: 4, Items: 100})
+	object, err := httpio.Object(r.Context(), data, exactjson.Limits{Depth: 4, Items: 100})
 	if err != nil {
 		return body, err
 	}
-	err = json.Unmarshal(exact.Encode(object), &body, json.RejectUnknownMembers(true))
+	err = json.Unmarshal(exactjson.Encode(object), &body, json.RejectUnknownMembers(true))
 	if failure, ok := errors.AsType[*json.SemanticError](err); ok {
 		return body, problem.New(problem.InvalidArguments, "The field %.64q is not known here, or has the wrong type.", failure.JSONPointer.LastToken())
 	}

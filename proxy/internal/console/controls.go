@@ -4,20 +4,20 @@ import (
 	"context"
 	"net/http"
 
-	"countersign/proxy/internal/argument"
-	"countersign/proxy/internal/desk"
+	"countersign/proxy/internal/admin"
 	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/ledger"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/policy/argument"
+	"countersign/proxy/internal/value/problem"
 )
 
-func listPauses(r *http.Request, seat *desk.Seat) (any, error) {
+func listPauses(r *http.Request, seat *admin.Seat) (any, error) {
 	pauses, err := seat.Pauses(r.Context())
 	return map[string][]ledger.Pause{"pauses": pauses}, err
 }
 
-func setPause(set func(*desk.Seat, context.Context, string, string, string) error) Endpoint {
-	return func(r *http.Request, seat *desk.Seat) (any, error) {
+func setPause(set func(*admin.Seat, context.Context, string, string, string) error) Endpoint {
+	return func(r *http.Request, seat *admin.Seat) (any, error) {
 		query := r.URL.Query()
 		if err := set(seat, r.Context(), r.PathValue("what"), query.Get("tenant"), query.Get("tool")); err != nil {
 			return nil, err
@@ -26,12 +26,12 @@ func setPause(set func(*desk.Seat, context.Context, string, string, string) erro
 	}
 }
 
-func listRevocations(r *http.Request, seat *desk.Seat) (any, error) {
+func listRevocations(r *http.Request, seat *admin.Seat) (any, error) {
 	revocations, err := seat.Revocations(r.Context())
 	return map[string][]ledger.Revoked{"revocations": revocations}, err
 }
 
-func revoke(r *http.Request, seat *desk.Seat) (any, error) {
+func revoke(r *http.Request, seat *admin.Seat) (any, error) {
 	body, err := read[struct {
 		identity.Revocation
 		Tenant string `json:"tenant"`
@@ -43,9 +43,9 @@ func revoke(r *http.Request, seat *desk.Seat) (any, error) {
 	return map[string]int{"operations_stopped": stopped}, err
 }
 
-func getPolicy(r *http.Request, seat *desk.Seat) (any, error) { return seat.Policy(r.Context()) }
+func getPolicy(r *http.Request, seat *admin.Seat) (any, error) { return seat.Policy(r.Context()) }
 
-func pin(r *http.Request, seat *desk.Seat) (any, error) {
+func pin(r *http.Request, seat *admin.Seat) (any, error) {
 	body, err := read[struct {
 		Version string `json:"version"`
 	}](r)
@@ -61,7 +61,7 @@ func pin(r *http.Request, seat *desk.Seat) (any, error) {
 	return getPolicy(r, seat)
 }
 
-func unpin(r *http.Request, seat *desk.Seat) (any, error) {
+func unpin(r *http.Request, seat *admin.Seat) (any, error) {
 	if err := seat.Pin(r.Context(), ""); err != nil {
 		return nil, err
 	}

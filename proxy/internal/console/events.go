@@ -3,11 +3,11 @@ package console
 import (
 	"net/http"
 
-	"countersign/proxy/internal/desk"
+	"countersign/proxy/internal/admin"
 	"countersign/proxy/internal/ledger"
 )
 
-func listEvents(r *http.Request, seat *desk.Seat) (any, error) {
+func listEvents(r *http.Request, seat *admin.Seat) (any, error) {
 	events, next, err := seat.Events(r.Context(), r.URL.Query().Get("next"))
 	return struct {
 		Events []ledger.Event `json:"events"`
@@ -15,7 +15,7 @@ func listEvents(r *http.Request, seat *desk.Seat) (any, error) {
 	}{events, cursor(next)}, err
 }
 
-func dismissEvent(r *http.Request, seat *desk.Seat) (any, error) {
+func dismissEvent(r *http.Request, seat *admin.Seat) (any, error) {
 	body, err := read[struct {
 		Comment string `json:"comment"`
 	}](r)

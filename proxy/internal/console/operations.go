@@ -6,12 +6,12 @@ import (
 	"strconv"
 	"time"
 
-	"countersign/proxy/internal/argument"
-	"countersign/proxy/internal/desk"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/money"
+	"countersign/proxy/internal/admin"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/policy/argument"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/money"
+	"countersign/proxy/internal/value/problem"
 )
 
 // Operation is an operation as the API shows it to a person.
@@ -36,9 +36,9 @@ type Operation struct {
 	Summary   string              `json:"summary,omitempty"`
 	Amount    *money.Amount       `json:"amount,omitempty"`
 	Resources map[string][]string `json:"resources,omitempty"`
-	Args      exact.Object        `json:"args"`
-	Facts     exact.Object        `json:"facts"`
-	Reviewed  exact.Object        `json:"reviewed,omitzero"`
+	Args      exactjson.Object    `json:"args"`
+	Facts     exactjson.Object    `json:"facts"`
+	Reviewed  exactjson.Object    `json:"reviewed,omitzero"`
 	Request   Request             `json:"request"`
 	Policy    string              `json:"policy_version"`
 	Grants    []string            `json:"grants"`
@@ -102,9 +102,9 @@ func show(op *operation.Operation, err error) (*Operation, error) {
 	return shown, nil
 }
 
-func listOperations(r *http.Request, seat *desk.Seat) (any, error) {
+func listOperations(r *http.Request, seat *admin.Seat) (any, error) {
 	query := r.URL.Query()
-	filter := desk.Filter{
+	filter := admin.Filter{
 		State: operation.State(query.Get("state")), Tool: query.Get("tool"), Tenant: query.Get("tenant"),
 		Awaiting: query.Get("awaiting") == "me", From: query.Get("next"),
 	}
@@ -130,7 +130,7 @@ func cursor(next string) *string {
 	return &next
 }
 
-func getOperation(r *http.Request, seat *desk.Seat) (any, error) {
+func getOperation(r *http.Request, seat *admin.Seat) (any, error) {
 	return show(seat.Operation(r.Context(), r.PathValue("id")))
 }
 
@@ -140,8 +140,8 @@ type Answer struct {
 	Comment string `json:"comment"`
 }
 
-func answer(give func(*desk.Seat, context.Context, string, string, string) (*operation.Operation, error)) Endpoint {
-	return func(r *http.Request, seat *desk.Seat) (any, error) {
+func answer(give func(*admin.Seat, context.Context, string, string, string) (*operation.Operation, error)) Endpoint {
+	return func(r *http.Request, seat *admin.Seat) (any, error) {
 		body, err := read[Answer](r)
 		if err != nil {
 			return nil, err
@@ -159,7 +159,7 @@ type Resolution struct {
 	Comment string          `json:"comment"`
 }
 
-func resolve(r *http.Request, seat *desk.Seat) (any, error) {
+func resolve(r *http.Request, seat *admin.Seat) (any, error) {
 	body, err := read[Resolution](r)
 	if err != nil {
 		return nil, err

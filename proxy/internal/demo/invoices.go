@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"slices"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // Invoice is what a store owes a supplier.
@@ -47,7 +47,7 @@ func (s *Shop) getInvoice(c call) reply {
 	if !found {
 		return refuse(http.StatusNotFound, "no such invoice")
 	}
-	return reply{http.StatusOK, exact.Object{
+	return reply{http.StatusOK, exactjson.Object{
 		"id": i.ID, "store": i.Store, "supplier": i.Supplier,
 		"currency": i.Currency, "total": decimal(i.Total, i.Currency),
 	}}
@@ -82,8 +82,8 @@ func (s *Shop) listPayments(c call) reply {
 	return reply{http.StatusOK, list}
 }
 
-func (p Payment) json() exact.Object {
-	return exact.Object{
+func (p Payment) json() exactjson.Object {
+	return exactjson.Object{
 		"id": p.ID, "invoice_id": p.Invoice, "supplier": p.Supplier, "status": p.Status,
 		"amount": decimal(p.Amount, p.Currency), "currency": p.Currency, "note": p.Note,
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // The audiences and clients that the login server's tokens name by default.
@@ -114,26 +114,26 @@ func (l *Login) RotateKey() {
 }
 
 // JWKS returns the public keys, as an issuer's `jwks_file` holds them.
-func (l *Login) JWKS() []byte { return exact.Encode(l.keySet()) }
+func (l *Login) JWKS() []byte { return exactjson.Encode(l.keySet()) }
 
-func (l *Login) keySet() exact.Object {
+func (l *Login) keySet() exactjson.Object {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var keys []any
 	for _, key := range l.keys {
 		point := must(key.private.PublicKey.Bytes()) // 0x04, X, Y
-		keys = append(keys, exact.Object{
+		keys = append(keys, exactjson.Object{
 			"kty": "EC", "crv": "P-256", "alg": "ES256", "use": "sig", "kid": key.id,
 			"x": base64.RawURLEncoding.EncodeToString(point[1:33]),
 			"y": base64.RawURLEncoding.EncodeToString(point[33:]),
 		})
 	}
-	return exact.Object{"keys": keys}
+	return exactjson.Object{"keys": keys}
 }
 
 func (l *Login) discovery(w http.ResponseWriter, _ *http.Request) {
 	base := strings.TrimSuffix(l.issuer, "/")
-	writeJSON(w, http.StatusOK, exact.Object{
+	writeJSON(w, http.StatusOK, exactjson.Object{
 		"issuer":                                l.issuer,
 		"jwks_uri":                              base + "/jwks.json",
 		"authorization_endpoint":                base + "/authorize",

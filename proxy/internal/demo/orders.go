@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/money"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/money"
 )
 
 // Order is a purchase. PutOrder fills in an empty Store, Currency, Status or Placed.
@@ -25,7 +25,7 @@ type Order struct {
 	Total    int64
 	Refunded int64 // made elsewhere; the shop adds its own finished refunds
 	Disputed bool
-	Extra    exact.Object // laid over the order's JSON, to make it say anything
+	Extra    exactjson.Object // laid over the order's JSON, to make it say anything
 }
 
 // Item is a line of an order.
@@ -89,14 +89,14 @@ func (s *Shop) listOrders(c call) reply {
 			orders = append(orders, s.orderJSON(o))
 		}
 	}
-	return reply{http.StatusOK, exact.Object{"orders": orders}}
+	return reply{http.StatusOK, exactjson.Object{"orders": orders}}
 }
 
 func (s *Shop) getCard(c call) reply {
 	if _, found := s.orders[c.id]; !found {
 		return refuse(http.StatusNotFound, "no such order")
 	}
-	return reply{http.StatusOK, exact.Object{
+	return reply{http.StatusOK, exactjson.Object{
 		"order_id": c.id, "brand": "visa", "last4": "4242", "expires": "2029-08",
 		"billing_address": "12 Harbour Lane, Springfield", "vault_token": "vault_" + c.id,
 	}}
@@ -107,20 +107,20 @@ func (s *Shop) getReturn(c call) reply {
 	if !found {
 		return refuse(http.StatusNotFound, "no such return")
 	}
-	return reply{http.StatusOK, exact.Object{"id": r.ID, "order_id": r.Order, "reason": r.Reason}}
+	return reply{http.StatusOK, exactjson.Object{"id": r.ID, "order_id": r.Order, "reason": r.Reason}}
 }
 
-func (s *Shop) orderJSON(o Order) exact.Object {
+func (s *Shop) orderJSON(o Order) exactjson.Object {
 	items := []any{}
 	for _, item := range o.Items {
-		items = append(items, exact.Object{
+		items = append(items, exactjson.Object{
 			"sku":               item.SKU,
-			"quantity":          exact.Int(item.Quantity),
+			"quantity":          exactjson.Int(item.Quantity),
 			"unit_price":        decimal(item.UnitPrice, o.Currency),
-			"refunded_quantity": exact.Int(s.refundedQuantity(o.ID, item.SKU)),
+			"refunded_quantity": exactjson.Int(s.refundedQuantity(o.ID, item.SKU)),
 		})
 	}
-	body := exact.Object{
+	body := exactjson.Object{
 		"id": o.ID, "store": o.Store, "customer_id": nil, "email": o.Email,
 		"status": o.Status, "placed": o.Placed, "disputed": o.Disputed,
 		"currency": o.Currency, "items": items,
@@ -146,7 +146,7 @@ func decimal(minor int64, currency string) string {
 }
 
 // amountOf reads a body's amount. Leaving it out means all that is left.
-func amountOf(body exact.Object, currency string, left int64) (int64, bool) {
+func amountOf(body exactjson.Object, currency string, left int64) (int64, bool) {
 	if body["amount"] == nil {
 		return left, body != nil
 	}
@@ -155,6 +155,6 @@ func amountOf(body exact.Object, currency string, left int64) (int64, bool) {
 }
 
 func text(value any) string {
-	s, _ := exact.Text(value)
+	s, _ := exactjson.Text(value)
 	return s
 }

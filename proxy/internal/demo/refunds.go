@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // The statuses of a refund or payment.
@@ -77,7 +77,7 @@ func quantities(items any) map[string]int64 {
 	list, _ := items.([]any)
 	bySKU := map[string]int64{}
 	for _, entry := range list {
-		item, _ := entry.(exact.Object)
+		item, _ := entry.(exactjson.Object)
 		quantity, _ := strconv.ParseInt(text(item["quantity"]), 10, 64)
 		bySKU[text(item["sku"])] += quantity
 	}
@@ -116,8 +116,8 @@ func (s *Shop) refundedQuantity(order, sku string) (sum int64) {
 	return sum
 }
 
-func (r Refund) json() exact.Object {
-	return exact.Object{
+func (r Refund) json() exactjson.Object {
+	return exactjson.Object{
 		"id": r.ID, "order_id": r.Order, "return_id": r.Return, "status": r.Status,
 		"amount": decimal(r.Amount, r.Currency), "currency": r.Currency,
 		"comment": r.Comment, "requested_by": r.RequestedBy, "note": r.Note,

@@ -17,7 +17,7 @@ import (
 	"strings"
 	"sync"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 const maxBodyBytes = 4 << 20
@@ -63,9 +63,9 @@ type Request struct {
 func (r Request) IsWrite() bool { return r.Method != http.MethodGet && r.Method != http.MethodHead }
 
 // JSON returns the body with its numbers exact, or nil if it is no JSON object.
-func (r Request) JSON() exact.Object {
-	value, _ := exact.Decode(r.Body, exact.Generous)
-	object, _ := value.(exact.Object)
+func (r Request) JSON() exactjson.Object {
+	value, _ := exactjson.Decode(r.Body, exactjson.Generous)
+	object, _ := value.(exactjson.Object)
 	return object
 }
 
@@ -81,7 +81,7 @@ type reply struct {
 	body   any
 }
 
-func refuse(status int, why string) reply { return reply{status, exact.Object{"error": why}} }
+func refuse(status int, why string) reply { return reply{status, exactjson.Object{"error": why}} }
 
 // NewShop returns a shop with the stock of seed.go.
 func NewShop(options Options) *Shop {
@@ -177,5 +177,5 @@ func (s *Shop) admits(r Request) bool {
 func writeJSON(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_, _ = w.Write(exact.Encode(body))
+	_, _ = w.Write(exactjson.Encode(body))
 }

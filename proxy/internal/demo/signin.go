@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/oauth2"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 const codeLifetime = time.Minute
@@ -115,27 +115,27 @@ func (l *Login) redeem(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	client, ok := l.authenticate(r)
 	if !ok {
-		writeJSON(w, http.StatusUnauthorized, exact.Object{"error": "invalid_client"})
+		writeJSON(w, http.StatusUnauthorized, exactjson.Object{"error": "invalid_client"})
 		return
 	}
 	if r.PostFormValue("grant_type") != "authorization_code" {
-		writeJSON(w, http.StatusBadRequest, exact.Object{"error": "unsupported_grant_type"})
+		writeJSON(w, http.StatusBadRequest, exactjson.Object{"error": "unsupported_grant_type"})
 		return
 	}
 	g, ok := l.takeCode(r.PostFormValue("code"))
 	if !ok || g.request.Get("client_id") != client.ID ||
 		g.request.Get("redirect_uri") != r.PostFormValue("redirect_uri") ||
 		g.request.Get("code_challenge") != oauth2.S256ChallengeFromVerifier(r.PostFormValue("code_verifier")) {
-		writeJSON(w, http.StatusBadRequest, exact.Object{"error": "invalid_grant"})
+		writeJSON(w, http.StatusBadRequest, exactjson.Object{"error": "invalid_grant"})
 		return
 	}
 	identity := Claims{"aud": client.ID, "azp": client.ID, "auth_time": g.at.Unix()}
 	if g.request.Has("nonce") {
 		identity["nonce"] = g.request.Get("nonce")
 	}
-	writeJSON(w, http.StatusOK, exact.Object{
+	writeJSON(w, http.StatusOK, exactjson.Object{
 		"token_type":   "Bearer",
-		"expires_in":   exact.Int(int64(l.Lifetime.Seconds())),
+		"expires_in":   exactjson.Int(int64(l.Lifetime.Seconds())),
 		"access_token": l.ConsoleToken(g.person.Subject, Claims{"azp": client.ID}),
 		"id_token":     l.Sign(g.person.claims(), identity),
 	})

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"slices"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // Ticket is a customer's message to the help desk.
@@ -44,7 +44,7 @@ func (s *Shop) getTicket(c call) reply {
 	if !found {
 		return refuse(http.StatusNotFound, "no such ticket")
 	}
-	return reply{http.StatusOK, exact.Object{
+	return reply{http.StatusOK, exactjson.Object{
 		"id": t.ID, "store": t.Store, "assignee": t.Assignee, "order_id": t.Order, "message": t.Message,
 	}}
 }
@@ -56,5 +56,5 @@ func (s *Shop) sendEmail(c call) reply {
 		return refuse(http.StatusUnprocessableEntity, "no recipient")
 	}
 	s.emails = append(s.emails, email)
-	return reply{http.StatusCreated, exact.Object{"id": email.ID, "to": email.To}}
+	return reply{http.StatusCreated, exactjson.Object{"id": email.ID, "to": email.To}}
 }

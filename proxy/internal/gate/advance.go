@@ -7,12 +7,12 @@ import (
 	"strings"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/policy"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/policy/engine"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/problem"
 )
 
 // Advance takes the next step of an operation that is due. Any number of
@@ -88,7 +88,7 @@ func (g *Gate) dispatch(ctx context.Context, e *ledger.Entry, turn *turn) error 
 	switch r := asRefusal(err); {
 	case ctx.Err() != nil && err != nil:
 		return ctx.Err()
-	case r != nil && errors.Is(r.cause, policy.ErrTimeout):
+	case r != nil && errors.Is(r.cause, engine.ErrTimeout):
 		g.Log.Warn("a queued operation waits, because its policy ran out of time", "operation_id", op.ID, "error", r.cause)
 		_, err = g.postpone(ctx, e, waitPolicy)
 	case r != nil && r.transient:

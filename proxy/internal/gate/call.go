@@ -5,13 +5,13 @@ import (
 	"errors"
 	"net/http"
 
-	"countersign/proxy/internal/argument"
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/memory"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/policy/argument"
+	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/memory"
+	"countersign/proxy/internal/value/problem"
 )
 
 // maxPasses bounds how often a call is decided again because others got in first.
@@ -20,7 +20,7 @@ const maxPasses = 32
 // Call is what a door has made of a request.
 type Call struct {
 	Tool           string
-	Arguments      []exact.Object // the parts of the request, to be merged
+	Arguments      []exactjson.Object // the parts of the request, to be merged
 	IdempotencyKey string
 }
 
@@ -82,7 +82,7 @@ func (p *pass) run(ctx context.Context, call Call) (Reply, error) {
 	if op.State == operation.Succeeded {
 		reply.Status, reply.Result = finalStatus(op.Status), op.Result
 		if op.Result == nil { // a person resolved it
-			reply.Result = exact.Object{}
+			reply.Result = exactjson.Object{}
 		}
 	}
 	return reply, nil
@@ -97,7 +97,7 @@ func finalStatus(upstream int) int {
 }
 
 // shape admits the tool, and makes its arguments of what was sent.
-func (p *pass) shape(ctx context.Context, parts ...exact.Object) error {
+func (p *pass) shape(ctx context.Context, parts ...exactjson.Object) error {
 	if p.tool == nil {
 		return problem.New(problem.NotFound, "There is no such tool.")
 	}
@@ -119,6 +119,6 @@ func (p *pass) shape(ctx context.Context, parts ...exact.Object) error {
 		return unexplained("pinned_undefined", err)
 	}
 	p.args = shaped.Args
-	p.roots = exact.Object{"args": p.args, "principal": principal}
+	p.roots = exactjson.Object{"args": p.args, "principal": principal}
 	return nil
 }

@@ -6,12 +6,12 @@ import (
 	"slices"
 	"time"
 
-	"countersign/proxy/internal/argument"
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/policy"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/policy/argument"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/policy/engine"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/problem"
 )
 
 // decide loads the facts and asks the policy. It returns a refusal, or leaves in
@@ -53,7 +53,7 @@ func (p *pass) decide(ctx context.Context) (err error) {
 }
 
 // input returns what the policy sees.
-func (p *pass) input() exact.Object {
+func (p *pass) input() exactjson.Object {
 	p.decidedAt = p.now()
 	return p.tool.Input(p.roots, catalog.Circumstances{
 		Environment: p.gate.Config.Environment, Now: p.decidedAt,
@@ -77,7 +77,7 @@ func (p *pass) badAmount(err error) error {
 		return unexplained(reason, err)
 	}
 	var fields []problem.Field
-	if _, isPolicy := errors.AsType[policy.EvalError](err); !isPolicy {
+	if _, isPolicy := errors.AsType[engine.EvalError](err); !isPolicy {
 		for _, name := range p.tool.Amount.Arguments() {
 			fields = append(fields, problem.Field{Name: name, Message: "gives no valid amount: " + errors.Unwrap(err).Error()})
 		}

@@ -14,21 +14,21 @@ import (
 	"slices"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/config"
 	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/ledger"
-	"countersign/proxy/internal/memory"
-	"countersign/proxy/internal/problem"
-	"countersign/proxy/internal/release"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/policy/versions"
 	"countersign/proxy/internal/upstream"
+	"countersign/proxy/internal/value/memory"
+	"countersign/proxy/internal/value/problem"
 )
 
 // Gate is safe for concurrent use.
 type Gate struct {
 	Config    *config.Config
 	Ledger    *ledger.Ledger
-	Shelf     *release.Shelf
+	Shelf     *versions.Shelf
 	Verifier  *identity.Verifier
 	Upstreams *upstream.Client
 	Memory    *memory.Budget
@@ -52,7 +52,7 @@ type Session struct {
 	gate     *Gate
 	verified *identity.Principal
 	controls *ledger.Controls
-	stage    release.Stage
+	stage    versions.Stage
 }
 
 var errRevoked = problem.New(problem.InvalidToken, "The token is not valid: it has been revoked.")

@@ -8,12 +8,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/panics"
+	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/upstream"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/panics"
 )
 
 // maxFetches is how many requests one call has open at once.
@@ -32,13 +32,13 @@ type fetch struct {
 	text string // of the id
 
 	reply *upstream.Response
-	facts exact.Object
+	facts exactjson.Object
 	err   error
 }
 
 // load fetches the facts, wave by wave. They are never cached.
 func (p *pass) load(ctx context.Context) error {
-	facts := exact.Object{}
+	facts := exactjson.Object{}
 	p.roots["facts"] = facts
 	for wave := 0; len(facts) < len(p.tool.Loads); wave++ {
 		fetches, err := p.plan(wave)
@@ -70,9 +70,9 @@ func (p *pass) plan(wave int) ([]*fetch, error) {
 			return nil, unexplained("load_error", err)
 		}
 		for _, id := range ids {
-			text, ok := exact.Text(id)
+			text, ok := exactjson.Text(id)
 			if !ok || text == "" {
-				return nil, unexplained("load_error", fmt.Errorf("the id of %s is %s", load.Name, exact.Kind(id)))
+				return nil, unexplained("load_error", fmt.Errorf("the id of %s is %s", load.Name, exactjson.Kind(id)))
 			}
 			if !p.taskAllowsResource(load.Kind, text) {
 				return nil, unexplained(outsideTask, fmt.Errorf("the task does not list this %s", load.Kind))
@@ -125,7 +125,7 @@ func (p *pass) fetchAll(ctx context.Context, fetches []*fetch) {
 }
 
 func (p *pass) fetchOne(ctx context.Context, f *fetch) (err error) {
-	roots := exact.Object{"id": f.id, "principal": p.roots["principal"]}
+	roots := exactjson.Object{"id": f.id, "principal": p.roots["principal"]}
 	request, _, err := p.gate.build(&f.load.Resource.Fetch, roots, p.Caller.Tenant)
 	if err != nil {
 		return err
@@ -176,7 +176,7 @@ func (p *pass) judgeFetches(wave int, fetches []*fetch) error {
 	return nil
 }
 
-func (p *pass) collect(wave int, fetches []*fetch, facts exact.Object) {
+func (p *pass) collect(wave int, fetches []*fetch, facts exactjson.Object) {
 	for i, load := range p.tool.Loads {
 		if load.Wave != wave {
 			continue
@@ -198,7 +198,7 @@ func (p *pass) collect(wave int, fetches []*fetch, facts exact.Object) {
 }
 
 // build makes a request for a tenant's account.
-func (g *Gate) build(r *catalog.Request, roots exact.Object, tenant string) (*upstream.Request, upstream.Destination, error) {
+func (g *Gate) build(r *catalog.Request, roots exactjson.Object, tenant string) (*upstream.Request, upstream.Destination, error) {
 	destination, err := g.Upstreams.Destination(r.Upstream, tenant)
 	if err != nil {
 		return nil, destination, err
@@ -211,7 +211,7 @@ func (g *Gate) build(r *catalog.Request, roots exact.Object, tenant string) (*up
 }
 
 // resourcesIn returns the ids among a tool's facts, by kind.
-func resourcesIn(tool *catalog.Tool, facts exact.Object) map[string][]string {
+func resourcesIn(tool *catalog.Tool, facts exactjson.Object) map[string][]string {
 	resources := map[string][]string{}
 	for _, load := range tool.Loads {
 		things, isList := facts[load.Name].([]any)
@@ -219,8 +219,8 @@ func resourcesIn(tool *catalog.Tool, facts exact.Object) map[string][]string {
 			things = []any{facts[load.Name]}
 		}
 		for _, thing := range things {
-			id, _ := exact.Lookup(thing, "id")
-			if text, ok := exact.Text(id); ok {
+			id, _ := exactjson.Lookup(thing, "id")
+			if text, ok := exactjson.Text(id); ok {
 				resources[load.Kind] = append(resources[load.Kind], text)
 			}
 		}

@@ -6,13 +6,13 @@ import (
 	"time"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/ledger"
-	"countersign/proxy/internal/money"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/policy"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/policy/engine"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/money"
 )
 
 // pass is one attempt to take one call along the path. Each step fills in more.
@@ -25,9 +25,9 @@ type pass struct {
 	recheck bool   // of an operation that is already stored
 	trial   *trial // nil unless another version decides in shadow
 
-	args     exact.Object
+	args     exactjson.Object
 	stripped []string
-	roots    exact.Object // for the tool's expressions
+	roots    exactjson.Object // for the tool's expressions
 
 	task     *ledger.Doc[ledger.Task] // nil without a task
 	lock     *ledger.Lock             // nil without a lock; read before the facts
@@ -37,7 +37,7 @@ type pass struct {
 	amount    *money.Amount
 	replaced  []*ledger.Entry // presumed failures with the same `unique_by` values
 	decidedAt time.Time
-	decision  policy.Decision
+	decision  engine.Decision
 	holds     []operation.Hold
 }
 
@@ -94,15 +94,15 @@ func (p *pass) record() *audit.Record {
 		hidden = append(hidden, value)
 		return p.gate.Masker.Mask(value)
 	})
-	r.Args, _ = masked["args"].(exact.Object)
-	r.Facts, _ = masked["facts"].(exact.Object)
-	claims, _ := exact.Lookup(masked, "principal", "claims")
-	r.Claims, _ = claims.(exact.Object)
+	r.Args, _ = masked["args"].(exactjson.Object)
+	r.Facts, _ = masked["facts"].(exactjson.Object)
+	claims, _ := exactjson.Lookup(masked, "principal", "claims")
+	r.Claims, _ = claims.(exactjson.Object)
 	r.Resources, r.Roles, r.Spend, r.Called = resourcesIn(p.tool, r.Facts), p.Caller.Roles, p.Caller.Spend, p.called()
 	r.Environment, r.Time = p.gate.Config.Environment, p.decidedAt
 	if p.amount != nil {
 		amount := *p.amount
-		if amount.Payee != "" && slices.ContainsFunc(hidden, func(value any) bool { return exact.Equal(value, amount.Payee) }) {
+		if amount.Payee != "" && slices.ContainsFunc(hidden, func(value any) bool { return exactjson.Equal(value, amount.Payee) }) {
 			amount.Payee = p.gate.Masker.Mask(amount.Payee)
 		}
 		r.Amount = &amount

@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/problem"
 )
 
 // read answers a call that changes nothing. It cannot wait, so a hold refuses it.
@@ -57,7 +57,7 @@ func (s *Session) size(result any) int64 {
 	if s.Caller.Task == nil {
 		return 0
 	}
-	return int64(len(exact.Encode(result)))
+	return int64(len(exactjson.Encode(result)))
 }
 
 func (p *pass) chargeRead(tx *ledger.Tx, bytes int64) []operation.Limit {
@@ -78,7 +78,7 @@ func commitRead(ctx context.Context, tx *ledger.Tx, limits []operation.Limit) er
 }
 
 func (p *pass) sendRead(ctx context.Context) error {
-	roots := catalog.With(p.roots, "now", exact.Int(p.now().UnixNano()))
+	roots := catalog.With(p.roots, "now", exactjson.Int(p.now().UnixNano()))
 	request, _, err := p.gate.build(p.tool.Send, roots, p.Caller.Tenant)
 	if err != nil {
 		return unbuildable(err)

@@ -6,13 +6,13 @@ import (
 	"time"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/upstream"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/problem"
 )
 
 // reconcile tries to learn an outcome: by looking, and failing that by sending
@@ -83,7 +83,7 @@ func (g *Gate) lookUp(ctx context.Context, op *operation.Operation, tool *catalo
 
 // lookupOf addresses a lookup as the write was addressed. Another shop or account
 // would not have the write, and so would prove it absent.
-func (g *Gate) lookupOf(op *operation.Operation, lookup *catalog.Lookup, roots exact.Object) (*upstream.Request, error) {
+func (g *Gate) lookupOf(op *operation.Operation, lookup *catalog.Lookup, roots exactjson.Object) (*upstream.Request, error) {
 	if op.Environment != g.Config.Environment { // a provider's test and live accounts can share a URL
 		return nil, errors.New("it was sent in another environment")
 	}

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/memory"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/value/memory"
+	"countersign/proxy/internal/value/problem"
 )
 
 const outsideTask = "outside_task"

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/problem"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/problem"
 )
 
 // The kinds of claim, in the order in which they are asked.
@@ -43,9 +43,9 @@ type claimName struct {
 // today. Older releases compared them with their types. So a claim is also taken
 // as it was given, and is looked for as they might have spelt it.
 func (p *pass) claimsOf(idempotencyKey string) *claims {
-	c := &claims{mine: ledger.Claim{Caller: p.Caller.Caller(), Args: exact.Key(p.args)}}
+	c := &claims{mine: ledger.Claim{Caller: p.Caller.Caller(), Args: exactjson.Key(p.args)}}
 	add := func(kind string, lookOnly bool, parts ...any) {
-		key := kind + exact.Key(p.tool.StoredAs(), parts)
+		key := kind + exactjson.Key(p.tool.StoredAs(), parts)
 		if !slices.ContainsFunc(c.names, func(name claimName) bool { return name.key == key }) {
 			c.names = append(c.names, claimName{kind, key, lookOnly})
 		}
@@ -55,14 +55,14 @@ func (p *pass) claimsOf(idempotencyKey string) *claims {
 	}
 	if values := p.tool.Identity(p.args); values != nil {
 		add(byValues, false, values...)
-		add(byValues, false, exact.NumbersAsText(values).([]any)...)
+		add(byValues, false, exactjson.NumbersAsText(values).([]any)...)
 		for _, spelling := range spellings(values) {
 			add(byValues, true, spelling...)
 		}
 	}
 	if len(c.names) == 0 {
 		add(byRecent, false, c.mine.Caller, c.mine.Args)
-		add(byRecent, false, c.mine.Caller, exact.Key(exact.NumbersAsText(p.args)))
+		add(byRecent, false, c.mine.Caller, exactjson.Key(exactjson.NumbersAsText(p.args)))
 	}
 	return c
 }
@@ -72,8 +72,8 @@ func (p *pass) claimsOf(idempotencyKey string) *claims {
 func spellings(values []any) [][]any {
 	all := [][]any{values}
 	for i, value := range values {
-		text, _ := exact.Text(value)
-		if number, ok := exact.Number(text); !ok || string(number) != text || len(all) == 1<<4 {
+		text, _ := exactjson.Text(value)
+		if number, ok := exactjson.Number(text); !ok || string(number) != text || len(all) == 1<<4 {
 			continue
 		}
 		var other any = text
@@ -111,7 +111,7 @@ func (p *pass) earlier(ctx context.Context, c *claims) (e *ledger.Entry, err err
 			c.taken = true
 		case !p.withinTask(e.Op):
 			return nil, unexplained(outsideTask, nil)
-		case doc.Value == c.naming(e.Op), exact.Equal(exact.NumbersAsText(e.Op.Args), exact.NumbersAsText(p.args)):
+		case doc.Value == c.naming(e.Op), exactjson.Equal(exactjson.NumbersAsText(e.Op.Args), exactjson.NumbersAsText(p.args)):
 			return e, p.noteRepeat(ctx, e.Op, c, i)
 		case kind == byKey:
 			return nil, &problem.Problem{Code: problem.KeyReused, OperationID: e.Op.ID, Detail: "This Idempotency-Key was used with other arguments."}

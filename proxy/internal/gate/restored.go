@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
+	"countersign/proxy/internal/policy/catalog"
 )
 
 // recoverRestored looks for an unsent operation that came from a backup. It may have been

@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
+	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/upstream"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // An outcome that cannot be stored becomes unknown, so it is worth a short wait.
@@ -38,7 +38,7 @@ func (g *Gate) send(ctx context.Context, e *ledger.Entry, tool *catalog.Tool) *l
 		tx.Record(observation(op, source, seen)).Timings.Upstream = took
 		if op.Caller.Task != nil && seen.Result != nil {
 			// The write has happened, so its result counts even past the limit.
-			for _, limit := range (operation.Use{Caller: &op.Caller, Now: tx.Now()}).Task(0, int64(len(exact.Encode(seen.Result))), g.Ledger.Retention) {
+			for _, limit := range (operation.Use{Caller: &op.Caller, Now: tx.Now()}).Task(0, int64(len(exactjson.Encode(seen.Result))), g.Ledger.Retention) {
 				limit.Lift()
 				tx.Charge(nil, limit)
 			}
@@ -78,12 +78,12 @@ func (g *Gate) deliver(ctx context.Context, op *operation.Operation, tool *catal
 }
 
 // sentRoots are what outcome and lookup expressions see: the operation as it was sent.
-func (g *Gate) sentRoots(op *operation.Operation) exact.Object {
-	about := exact.Object{"id": op.ID, "key": op.Key, "sent_at": exact.Int(op.SentAt.UnixNano())}
+func (g *Gate) sentRoots(op *operation.Operation) exactjson.Object {
+	about := exactjson.Object{"id": op.ID, "key": op.Key, "sent_at": exactjson.Int(op.SentAt.UnixNano())}
 	if op.Reference != "" {
 		about["reference"] = op.Reference
 	}
-	roots := exact.Object{"args": op.Args, "principal": op.Caller.Value(), "facts": op.Facts, "operation": about, "now": exact.Int(g.Ledger.Now().UnixNano())}
+	roots := exactjson.Object{"args": op.Args, "principal": op.Caller.Value(), "facts": op.Facts, "operation": about, "now": exactjson.Int(g.Ledger.Now().UnixNano())}
 	if op.Amount != nil {
 		roots["amount"] = catalog.AmountValue(op.Amount)
 	}

@@ -9,12 +9,12 @@ import (
 	"sync/atomic"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/memory"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/panics"
+	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/upstream"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/memory"
+	"countersign/proxy/internal/value/panics"
 )
 
 // What came of deciding a call in shadow.
@@ -130,7 +130,7 @@ func (r Reply) operationID() string {
 }
 
 // shadow has the other version decide a finished pass's call, if there is one.
-func (p *pass) shadow(ctx context.Context, tool, operationID string, parts ...exact.Object) {
+func (p *pass) shadow(ctx context.Context, tool, operationID string, parts ...exactjson.Object) {
 	if p.trial == nil || !p.trial.ruled {
 		return
 	}
@@ -167,7 +167,7 @@ func (p *pass) shadow(ctx context.Context, tool, operationID string, parts ...ex
 
 // compare audits a difference. The record has no argument or fact: those are in
 // the decision with its request id, masked as the version in force demands.
-func (p *pass) compare(ctx context.Context, real *pass, inForce audit.Ruling, about *audit.Record, parts []exact.Object) string {
+func (p *pass) compare(ctx context.Context, real *pass, inForce audit.Ruling, about *audit.Record, parts []exactjson.Object) string {
 	err := p.shape(ctx, parts...)
 	if err == nil {
 		if p.recheck {

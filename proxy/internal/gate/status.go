@@ -7,7 +7,7 @@ import (
 	"countersign/proxy/internal/audit"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/value/problem"
 )
 
 // MaxWait bounds a long poll. Clients commonly give up after a minute.

@@ -3,8 +3,8 @@ package gate
 import (
 	"slices"
 
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/operation"
+	"countersign/proxy/internal/policy/catalog"
 )
 
 // A task names tools and kinds of resource as they were called when its token was

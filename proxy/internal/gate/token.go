@@ -13,8 +13,8 @@ import (
 	"countersign/proxy/internal/audit"
 	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/ledger"
-	"countersign/proxy/internal/problem"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/problem"
 )
 
 // OAuthError is a refusal at the token endpoints, which have their own codes

@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/upstream"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/problem"
 )
 
 // Why a queued operation waits.
@@ -92,12 +92,12 @@ func unbuildable(err error) error {
 // propose builds the request that would be sent, anew from arguments and facts.
 func (pl *placement) propose() error {
 	op, tool := pl.entry.Op, pl.tool
-	roots := catalog.With(pl.roots, "operation", exact.Object{"id": op.ID, "key": op.Key})
+	roots := catalog.With(pl.roots, "operation", exactjson.Object{"id": op.ID, "key": op.Key})
 	request, destination, err := pl.gate.build(tool.Send, roots, pl.Caller.Tenant)
 	if err != nil {
 		return err
 	}
-	facts := roots["facts"].(exact.Object)
+	facts := roots["facts"].(exactjson.Object)
 	pl.timeout, pl.proposal = destination.Timeout, &operation.Proposal{
 		Policy: pl.Catalog.Version, Grants: pl.decision.Grants, Args: pl.args, Facts: facts, Reviewed: tool.Reviewed(facts),
 		Resources: resourcesIn(tool, facts), Amount: pl.amount, Request: *request, Account: destination.Header, Terms: operation.TermsOf(tool),

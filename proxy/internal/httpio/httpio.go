@@ -1,6 +1,6 @@
-// Package wire is the HTTP that every door shares: request ids, bearer tokens,
+// Package httpio is the HTTP that every door shares: request ids, bearer tokens,
 // bounded bodies, and JSON and problem replies.
-package wire
+package httpio
 
 import (
 	"cmp"
@@ -15,9 +15,9 @@ import (
 	"strconv"
 	"strings"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/memory"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/memory"
+	"countersign/proxy/internal/value/problem"
 )
 
 // The media types of request bodies.
@@ -93,19 +93,19 @@ func MediaType(r *http.Request) (string, error) {
 }
 
 // Object reads a body that must be one JSON object. The objects and lists in it are left exact.Raw.
-func Object(ctx context.Context, data []byte, limits exact.Limits) (exact.Object, error) {
+func Object(ctx context.Context, data []byte, limits exactjson.Limits) (exactjson.Object, error) {
 	if err := memory.Reserve(ctx, int64(len(data))); err != nil {
 		return nil, err
 	}
-	value, err := exact.DecodeTop(data, limits)
-	object, isObject := value.(exact.Object)
+	value, err := exactjson.DecodeTop(data, limits)
+	object, isObject := value.(exactjson.Object)
 	switch {
-	case errors.Is(err, exact.ErrTooLarge):
+	case errors.Is(err, exactjson.ErrTooLarge):
 		return nil, problem.New(problem.TooLarge, "In the body, %v.", err)
 	case err != nil:
 		return nil, problem.New(problem.MalformedRequest, "The body cannot be read: %v.", err)
 	case !isObject:
-		return nil, problem.New(problem.MalformedRequest, "The body must be a JSON object, not %s.", exact.Kind(value))
+		return nil, problem.New(problem.MalformedRequest, "The body must be a JSON object, not %s.", exactjson.Kind(value))
 	}
 	return object, nil
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // The types of authorization details (RFC 9396) that the gateway knows.
@@ -68,7 +68,7 @@ func ParseBounds(details any, foreign bool) (Bounds, error) {
 		return b, errors.New("expected a JSON list")
 	}
 	for i, entry := range list {
-		fields, _ := entry.(exact.Object)
+		fields, _ := entry.(exactjson.Object)
 		kind := fields["type"]
 		fields = maps.Clone(fields)
 		delete(fields, "type")
@@ -93,19 +93,19 @@ func ParseBounds(details any, foreign bool) (Bounds, error) {
 	return b, nil
 }
 
-func decodeDetail(fields exact.Object, into any) error {
+func decodeDetail(fields exactjson.Object, into any) error {
 	for _, name := range []string{"max_calls", "max_bytes", "max_amount", "daily_cap"} {
 		if fields[name] == nil {
 			continue
 		}
-		text, _ := exact.Text(fields[name])
-		number, _ := exact.Number(text)
+		text, _ := exactjson.Text(fields[name])
+		number, _ := exactjson.Number(text)
 		if n, err := number.Int64(); err != nil || n < 0 || n > maxLimit {
 			return fmt.Errorf("%s must be a whole number from 0 to %d", name, int64(maxLimit))
 		}
 		fields[name] = number
 	}
-	err := json.Unmarshal(exact.Encode(fields), into, json.RejectUnknownMembers(true))
+	err := json.Unmarshal(exactjson.Encode(fields), into, json.RejectUnknownMembers(true))
 	failure, ok := errors.AsType[*json.SemanticError](err)
 	switch {
 	case ok && errors.Is(err, json.ErrUnknownName):
@@ -135,19 +135,19 @@ func (b Bounds) Details() []any {
 }
 
 // Value returns the spend as policies see it.
-func (s *Spend) Value() exact.Object {
+func (s *Spend) Value() exactjson.Object {
 	if s == nil {
 		return nil
 	}
-	value := exact.Object{"currency": s.Currency}
+	value := exactjson.Object{"currency": s.Currency}
 	if s.MaxAmount != nil {
-		value["max_amount"] = exact.Int(*s.MaxAmount)
+		value["max_amount"] = exactjson.Int(*s.MaxAmount)
 	}
 	if s.DailyCap != nil {
-		value["daily_cap"] = exact.Int(*s.DailyCap)
+		value["daily_cap"] = exactjson.Int(*s.DailyCap)
 	}
 	if s.Payees != nil {
-		value["payees"] = exact.Strings(s.Payees)
+		value["payees"] = exactjson.Strings(s.Payees)
 	}
 	return value
 }

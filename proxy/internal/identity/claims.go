@@ -7,8 +7,8 @@ import (
 	"unicode"
 
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 // claims are an issuer's verified claims, with the operator's names for them.
 type claims struct {
 	issuer *config.Issuer
-	values exact.Object
+	values exactjson.Object
 	// keyStands reports whether the key that verified them is still in place.
 	keyStands func() bool
 }
@@ -27,7 +27,7 @@ type claims struct {
 // get returns the mapped claim, or without a mapping the first usual one.
 func (c claims) get(mapped config.Claim, usual ...string) any {
 	if mapped != nil {
-		value, _ := exact.Lookup(c.values, mapped...)
+		value, _ := exactjson.Lookup(c.values, mapped...)
 		return value
 	}
 	for _, name := range usual {
@@ -39,7 +39,7 @@ func (c claims) get(mapped config.Claim, usual ...string) any {
 }
 
 func (c claims) text(mapped config.Claim, usual ...string) string {
-	text, _ := exact.Text(c.get(mapped, usual...))
+	text, _ := exactjson.Text(c.get(mapped, usual...))
 	return text
 }
 
@@ -72,8 +72,8 @@ func (c claims) scopes() []string {
 
 // extra leaves out a claim that is null or empty, so that it can never equal a
 // guest's missing id.
-func (c claims) extra() exact.Object {
-	extra := exact.Object{}
+func (c claims) extra() exactjson.Object {
+	extra := exactjson.Object{}
 	for name, mapped := range c.issuer.Claims.Extra {
 		if value := c.get(mapped); value != nil && value != "" {
 			extra[name] = value
@@ -106,7 +106,7 @@ func isName(text string, limit int) bool {
 }
 
 // PersonFrom maps claims that the caller has verified as the issuer's.
-func PersonFrom(issuer *config.Issuer, values exact.Object) (*Person, error) {
+func PersonFrom(issuer *config.Issuer, values exactjson.Object) (*Person, error) {
 	c := claims{issuer: issuer, values: values}
 	user, err := c.user()
 	if err != nil {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/keys"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // tokenFormat is the version of the gateway's own claim.
@@ -19,12 +19,12 @@ const tokenFormat = 1
 // ownClaim is what the gateway reads back from a token that it signed. The
 // standard claims beside it are for other readers.
 type ownClaim struct {
-	Version int          `json:"v"`
-	Issuer  string       `json:"issuer"`
-	Tenant  string       `json:"tenant"`
-	Roles   []string     `json:"roles,omitempty"`
-	Claims  exact.Object `json:"claims,omitempty"`
-	Tokens  []Token      `json:"tokens"`
+	Version int              `json:"v"`
+	Issuer  string           `json:"issuer"`
+	Tenant  string           `json:"tenant"`
+	Roles   []string         `json:"roles,omitempty"`
+	Claims  exactjson.Object `json:"claims,omitempty"`
+	Tokens  []Token          `json:"tokens"`
 }
 
 // Child returns the principal that agent becomes by an exchange. The caller has
@@ -41,10 +41,10 @@ func (p *Principal) Child(agent string, scopes []string, bounds Bounds, now time
 
 // Sign returns the token of a principal that Child made.
 func (v *Verifier) Sign(p *Principal) (string, error) {
-	var act exact.Object // RFC 8693, 4.1: the current actor is outermost
+	var act exactjson.Object // RFC 8693, 4.1: the current actor is outermost
 	for _, agent := range p.Agents() {
 		earlier := act
-		if act = (exact.Object{"sub": agent}); earlier != nil {
+		if act = (exactjson.Object{"sub": agent}); earlier != nil {
 			act["act"] = earlier
 		}
 	}
@@ -66,7 +66,7 @@ func (v *Verifier) Sign(p *Principal) (string, error) {
 // delegated reads the verified claims of one of the gateway's own tokens.
 func delegated(values jwt.MapClaims) (*Principal, error) {
 	var own ownClaim
-	if err := exact.Unmarshal(exact.Encode(values["countersign"]), &own); err != nil || own.Version != tokenFormat || len(own.Tokens) < 2 {
+	if err := exactjson.Unmarshal(exactjson.Encode(values["countersign"]), &own); err != nil || own.Version != tokenFormat || len(own.Tokens) < 2 {
 		return nil, errors.New("a release that this one cannot read issued it")
 	}
 	expires, _ := values.GetExpirationTime()

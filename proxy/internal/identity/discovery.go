@@ -12,7 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"countersign/proxy/internal/panics"
+	"countersign/proxy/internal/value/panics"
 )
 
 const (

@@ -8,7 +8,7 @@ package identity
 import (
 	"time"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // User is someone at an issuer. Two are the same person only if all three match.
@@ -19,7 +19,7 @@ type User struct {
 }
 
 // Key returns a short name for the user, for use in store keys.
-func (u User) Key() string { return exact.Key(u.Issuer, u.Subject, u.Tenant) }
+func (u User) Key() string { return exactjson.Key(u.Issuer, u.Subject, u.Tenant) }
 
 // Person is a user at the console.
 type Person struct {
@@ -31,11 +31,11 @@ type Person struct {
 // Principal is an agent acting for a user. Its slices and maps are never changed.
 type Principal struct {
 	User
-	Roles   []string     `json:"roles,omitempty"`
-	Scopes  []string     `json:"scopes"`
-	Claims  exact.Object `json:"claims,omitempty"`
-	Tokens  []Token      `json:"tokens"` // the issuer's first, this one last
-	Expires time.Time    `json:"expires"`
+	Roles   []string         `json:"roles,omitempty"`
+	Scopes  []string         `json:"scopes"`
+	Claims  exactjson.Object `json:"claims,omitempty"`
+	Tokens  []Token          `json:"tokens"` // the issuer's first, this one last
+	Expires time.Time        `json:"expires"`
 	Bounds
 }
 
@@ -65,11 +65,11 @@ func (p *Principal) Agents() []string {
 }
 
 // Caller names a tenant, subject and agent: whose an operation or a key is.
-func (p *Principal) Caller() string { return exact.Key(p.Issuer, p.Subject, p.Tenant, p.Agent()) }
+func (p *Principal) Caller() string { return exactjson.Key(p.Issuer, p.Subject, p.Tenant, p.Agent()) }
 
 // Delegation names a subject and its first agent. Counters kept under it are
 // not reset by a new exchange, nor by handing work to another agent.
-func (p *Principal) Delegation() string { return exact.Key(p.Issuer, p.Subject, p.Agents()[0]) }
+func (p *Principal) Delegation() string { return exactjson.Key(p.Issuer, p.Subject, p.Agents()[0]) }
 
 // TaskID returns the id of the principal's task, or "".
 func (p *Principal) TaskID() string {
@@ -80,12 +80,12 @@ func (p *Principal) TaskID() string {
 }
 
 // TaskKey names a subject's task.
-func (p *Principal) TaskKey() string { return exact.Key(p.Issuer, p.Subject, p.TaskID()) }
+func (p *Principal) TaskKey() string { return exactjson.Key(p.Issuer, p.Subject, p.TaskID()) }
 
 // Value returns the principal as policies and expressions see it.
-func (p *Principal) Value() exact.Object {
-	return exact.Object{
+func (p *Principal) Value() exactjson.Object {
+	return exactjson.Object{
 		"issuer": p.Issuer, "subject": p.Subject, "tenant": p.Tenant, "agent": p.Agent(),
-		"roles": exact.Strings(p.Roles), "scopes": exact.Strings(p.Scopes), "claims": p.Claims,
+		"roles": exactjson.Strings(p.Roles), "scopes": exactjson.Strings(p.Scopes), "claims": p.Claims,
 	}
 }

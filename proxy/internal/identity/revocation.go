@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // Revocation names tokens: one with its descendants, or all those of a task, a
@@ -38,7 +38,7 @@ func (r Revocation) Check() error {
 }
 
 // Key returns a short name for what is revoked.
-func (r Revocation) Key() string { return exact.Key(r.Token, r.Task, r.Subject, r.Issuer, r.Agent) }
+func (r Revocation) Key() string { return exactjson.Key(r.Token, r.Task, r.Subject, r.Issuer, r.Agent) }
 
 // Revocable returns each revocation that would end the principal, with the
 // moment from which it must date to do so.

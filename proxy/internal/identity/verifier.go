@@ -14,9 +14,9 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/keys"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/problem"
 )
 
 const (
@@ -197,7 +197,7 @@ func (v *Verifier) principal(token string) (p *Principal, c claims, err error) {
 	link := Token{ID: c.text(nil, "jti"), HasTask: p.Task != nil}
 	if link.ID == "" {
 		// Without the signature, of which ECDSA allows two spellings.
-		link.ID = exact.Key(token[:strings.LastIndexByte(token, '.')])
+		link.ID = exactjson.Key(token[:strings.LastIndexByte(token, '.')])
 	}
 	if issued, _ := jwt.MapClaims(c.values).GetIssuedAt(); issued != nil {
 		link.Issued = v.byOwnClock(c.issuer.URL, issued.Time).UnixMilli()

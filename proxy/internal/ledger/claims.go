@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // Claim leads from an idempotency key, or from `unique_by` values, to the
@@ -20,7 +20,7 @@ type Claim struct {
 	Args      string `json:"args"` // a hash
 }
 
-func latestKey(r operation.Resource) string { return "latest/" + exact.Key(r.Kind, r.ID) }
+func latestKey(r operation.Resource) string { return "latest/" + exactjson.Key(r.Kind, r.ID) }
 
 // NoteLatest records that an operation is the latest write to the resource that it locks.
 func (tx *Tx) NoteLatest(op *operation.Operation) {

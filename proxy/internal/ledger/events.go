@@ -8,9 +8,9 @@ import (
 	"github.com/google/uuid"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // UnmatchedList holds the providers' events that wait for a person.
@@ -42,7 +42,7 @@ type Event struct {
 // operation has failed, since nothing looks at it again and the event may say that
 // money moved after all.
 func (l *Ledger) Receive(ctx context.Context, event Event, matched *Entry, keep time.Duration, requestID string) error {
-	seen, err := Get[time.Time](ctx, l, event.Tenant, "seen/"+exact.Key(event.Upstream, event.ProviderID))
+	seen, err := Get[time.Time](ctx, l, event.Tenant, "seen/"+exactjson.Key(event.Upstream, event.ProviderID))
 	if err != nil || seen.Version != "" {
 		return err
 	}

@@ -19,9 +19,9 @@ import (
 	"time"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // ErrInDoubt marks a commit that may or may not have been stored.
@@ -60,7 +60,7 @@ type Doc[T any] struct {
 func Decode[T any](r store.Record) (*Doc[T], error) {
 	doc := &Doc[T]{Key: r.Key, Version: r.Version}
 	if r.Version != "" {
-		if err := exact.Unmarshal(r.Value, &doc.Value); err != nil {
+		if err := exactjson.Unmarshal(r.Value, &doc.Value); err != nil {
 			return nil, fmt.Errorf("the record %s is damaged: %w", r.Key, err)
 		}
 	}

@@ -4,10 +4,10 @@ import (
 	"context"
 	"iter"
 
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // All lists every operation.
@@ -17,13 +17,13 @@ const All = "all"
 func InState(s operation.State) string { return "state/" + string(s) }
 
 // OfRole lists the operations that a role may see; with held, those that wait now.
-func OfRole(role string, held bool) string { return heldOrAll(held) + "role/" + exact.Key(role) }
+func OfRole(role string, held bool) string { return heldOrAll(held) + "role/" + exactjson.Key(role) }
 
 // OfUser lists a user's operations that have been held; with held, those that wait now.
 func OfUser(u identity.User, held bool) string { return heldOrAll(held) + "user/" + u.Key() }
 
 // UnsentOf lists a subject's operations that a revocation could still stop.
-func UnsentOf(subject string) string { return "unsent/" + exact.Key(subject) }
+func UnsentOf(subject string) string { return "unsent/" + exactjson.Key(subject) }
 
 func heldOrAll(held bool) string {
 	if held {

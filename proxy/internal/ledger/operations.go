@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // The queues that an operation passes through. They are apart so that a backlog
@@ -102,7 +102,7 @@ func (l *Ledger) Due(ctx context.Context, ref store.Ref) (*Entry, error) {
 
 // Lock reads a resource's lock.
 func (l *Ledger) Lock(ctx context.Context, tenant string, r operation.Resource) (*Lock, error) {
-	return Get[operation.Lock](ctx, l, tenant, "lock/"+exact.Key(r.Kind, r.ID))
+	return Get[operation.Lock](ctx, l, tenant, "lock/"+exactjson.Key(r.Kind, r.ID))
 }
 
 // Charge adds limits' charges. An operation, if not nil, remembers them, so that

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"countersign/proxy/internal/identity"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/value/problem"
 )
 
 // Approval is one person's yes to one revision, with their roles at that moment.

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/identity"
-	"countersign/proxy/internal/money"
-	"countersign/proxy/internal/policy"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/policy/engine"
+	"countersign/proxy/internal/value/money"
 )
 
 // The reasons for a hold that the gateway itself gives. A budget's is "budget:" and its name.
@@ -42,7 +42,7 @@ func holdUnder(reason string, a *catalog.Approval) Hold {
 }
 
 // Holds returns what a granted call must wait for, apart from its limits.
-func Holds(tool *catalog.Tool, decision policy.Decision, spend *identity.Spend, amount *money.Amount) []Hold {
+func Holds(tool *catalog.Tool, decision engine.Decision, spend *identity.Spend, amount *money.Amount) []Hold {
 	var holds []Hold
 	add := func(h Hold) {
 		if !slices.Contains(holds, h) {

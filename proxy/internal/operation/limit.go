@@ -6,11 +6,11 @@ import (
 	"strings"
 	"time"
 
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/identity"
-	"countersign/proxy/internal/money"
+	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/money"
 )
 
 // The reasons of limits that are not budgets.
@@ -91,9 +91,9 @@ func (o *Operation) Release() []Charge {
 func (o *Operation) limits(tool *catalog.Tool, now time.Time) []Limit {
 	use := Use{Tool: tool, Caller: &o.Caller, Amount: o.Amount, Now: now}
 	if load := tool.Counted(); load != nil {
-		id, _ := exact.Lookup(o.Facts, load.Name, "id")
+		id, _ := exactjson.Lookup(o.Facts, load.Name, "id")
 		use.Resource.Kind = load.Resource.StoredAs()
-		use.Resource.ID, _ = exact.Text(id)
+		use.Resource.ID, _ = exactjson.Text(id)
 	}
 	return use.Limits()
 }
@@ -191,7 +191,7 @@ func (u Use) budget(b *catalog.Budget, currency string, charge Charge, limit int
 			key, l.Of = append(key, per, strings.ToLower(u.Amount.Payee)), append(l.Of, u.Amount.Payee)
 		}
 	}
-	l.Counter = "budget/" + exact.Key(key...)
+	l.Counter = "budget/" + exactjson.Key(key...)
 	if !b.Denies() {
 		hold := holdUnder(l.Reason, cmp.Or(b.Approval, u.Tool.Approval))
 		l.Hold = &hold

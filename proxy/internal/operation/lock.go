@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"countersign/proxy/internal/catalog"
+	"countersign/proxy/internal/policy/catalog"
 )
 
 // Lock is what the gateway knows of one resource's writes. Its version in the

@@ -14,11 +14,11 @@ import (
 
 	"github.com/google/uuid"
 
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/identity"
-	"countersign/proxy/internal/money"
+	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/upstream"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/money"
 )
 
 // Operation is a write that was not refused. It is stored before anything is sent.
@@ -80,9 +80,9 @@ type Proposal struct {
 	Digest    string              `json:"digest"`
 	Policy    string              `json:"policy_version"`
 	Grants    []string            `json:"grants"`
-	Args      exact.Object        `json:"args"`
-	Facts     exact.Object        `json:"facts"`
-	Reviewed  exact.Object        `json:"reviewed,omitzero"` // if set, the digest covers these and not Facts
+	Args      exactjson.Object    `json:"args"`
+	Facts     exactjson.Object    `json:"facts"`
+	Reviewed  exactjson.Object    `json:"reviewed,omitzero"` // if set, the digest covers these and not Facts
 	Resources map[string][]string `json:"resources,omitempty"`
 	Lock      Resource            `json:"lock,omitzero"`
 	Amount    *money.Amount       `json:"amount,omitempty"`
@@ -144,22 +144,22 @@ func (o *Operation) Clone() *Operation {
 func (o *Operation) DigestOf(p *Proposal) string {
 	var amount any
 	if a := p.Amount; a != nil {
-		amount = exact.Object{"minor": exact.Int(a.Minor), "currency": a.Currency, "payee": a.Payee}
+		amount = exactjson.Object{"minor": exactjson.Int(a.Minor), "currency": a.Currency, "payee": a.Payee}
 	}
 	facts := p.Facts
 	if p.Reviewed != nil {
 		facts = p.Reviewed
 	}
-	headers := exact.Object{}
+	headers := exactjson.Object{}
 	for name, value := range p.Request.Header {
 		headers[name] = value
 	}
-	return exact.Hash(exact.Object{
-		"id": o.ID, "revision": exact.Int(int64(o.Revision)), "environment": o.Environment,
+	return exactjson.Hash(exactjson.Object{
+		"id": o.ID, "revision": exactjson.Int(int64(o.Revision)), "environment": o.Environment,
 		"tenant": o.Caller.Tenant, "issuer": o.Caller.Issuer, "subject": o.Caller.Subject,
-		"agents": exact.Strings(o.Caller.Agents()), "task": o.Caller.TaskID(),
+		"agents": exactjson.Strings(o.Caller.Agents()), "task": o.Caller.TaskID(),
 		"tool": o.Tool, "args": p.Args, "amount": amount, "facts": facts,
-		"request": exact.Object{"method": p.Request.Method, "url": p.Request.URL(), "headers": headers, "body": p.Request.Body},
+		"request": exactjson.Object{"method": p.Request.Method, "url": p.Request.URL(), "headers": headers, "body": p.Request.Body},
 	})
 }
 

@@ -10,11 +10,11 @@ import (
 	"testing"
 	"time"
 
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/identity"
-	"countersign/proxy/internal/money"
+	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/upstream"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/money"
 )
 
 func example() (*Operation, *Proposal) {
@@ -23,8 +23,8 @@ func example() (*Operation, *Proposal) {
 		Tokens: []identity.Token{{ID: "1"}, {ID: "2", Agent: "support-bot"}},
 	}
 	return &Operation{ID: "op_1", Revision: 1, Environment: "test", Caller: caller, Tool: "create_refund"}, &Proposal{
-		Args:   exact.Object{"amount": json.Number("1.50e2")},
-		Facts:  exact.Object{"order": exact.Object{"id": "O-1"}},
+		Args:   exactjson.Object{"amount": json.Number("1.50e2")},
+		Facts:  exactjson.Object{"order": exactjson.Object{"id": "O-1"}},
 		Amount: &money.Amount{Minor: 150_00, Currency: "USD"},
 		Request: upstream.Request{
 			Method: "POST", Base: "https://shop.example.com", Path: "/orders/O-1/refunds",

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/identity"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/value/problem"
 )
 
 // Grace is added to the upstream's timeout to give a claim's deadline. A sender

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"countersign/proxy/internal/catalog"
+	"countersign/proxy/internal/policy/catalog"
 )
 
 // A backup shows an operation as it was then. One that it shows as held or queued

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/value/problem"
 )
 
 // State is where an operation stands.

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/value/problem"
 )
 
 // View is an operation as its agent sees it.

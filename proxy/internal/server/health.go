@@ -5,15 +5,15 @@ import (
 	"net/http"
 	"time"
 
+	"countersign/proxy/internal/httpio"
 	"countersign/proxy/internal/store"
-	"countersign/proxy/internal/wire"
 )
 
 const readyTimeout = 2 * time.Second
 
 func (s *Server) addHealth() {
 	say := func(w http.ResponseWriter, status int, text string) {
-		wire.Write(w, status, "text/plain; charset=utf-8", []byte(text))
+		httpio.Write(w, status, "text/plain; charset=utf-8", []byte(text))
 	}
 	s.Metrics.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { say(w, http.StatusOK, "ok") })
 	s.Metrics.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/httpio"
 )
 
 const (
@@ -108,14 +108,14 @@ func (s *Server) Run(ctx context.Context, l *Listeners) error {
 	var once sync.Once
 	for listener, handler := range map[Listener]http.Handler{l.Agents: s.Agents, l.Console: s.Console, l.Metrics: s.Metrics} {
 		server := &http.Server{
-			Handler: wire.Identified(handler), MaxHeaderBytes: s.Config.Limits.HeaderBytes,
+			Handler: httpio.Identified(handler), MaxHeaderBytes: s.Config.Limits.HeaderBytes,
 			ReadHeaderTimeout: headerTimeout, ReadTimeout: readTimeout, IdleTimeout: idleTimeout,
 			ConnState: limitConnections(max(4*s.Config.Limits.ConcurrentCalls, minConnections)),
 			ErrorLog:  slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 		}
 		if handler == http.Handler(s.Agents) { // the console streams the audit for as long as it takes
 			server.WriteTimeout = writeTimeout
-			server.Handler = wire.Identified(s.tracing.Handler(handler))
+			server.Handler = httpio.Identified(s.tracing.Handler(handler))
 		}
 		work.Go(func() {
 			if err := server.Serve(listener.Listener); !errors.Is(err, http.ErrServerClosed) {

@@ -1,16 +1,16 @@
 package server
 
 import (
-	"countersign/proxy/internal/release"
-	"countersign/proxy/internal/telemetry"
+	"countersign/proxy/internal/policy/versions"
+	"countersign/proxy/internal/server/telemetry"
 )
 
 func (s *Server) addReloader() {
 	c := s.Config
-	s.Reloader = release.NewReloader(s.Shelf, FolderOptions(c, c.Policy), s.Log)
+	s.Reloader = versions.NewReloader(s.Shelf, FolderOptions(c, c.Policy), s.Log)
 	if candidate := c.Candidate; candidate != nil {
 		s.Reloader.Candidate = FolderOptions(c, candidate.Policy)
-		s.Reloader.Enforce = release.Enforce{Tenants: candidate.Enforce.Tenants, Tools: candidate.Enforce.Tools}
+		s.Reloader.Enforce = versions.Enforce{Tenants: candidate.Enforce.Tenants, Tools: candidate.Enforce.Tools}
 	}
 	s.background = append(s.background, s.Reloader.Run)
 }

@@ -9,27 +9,27 @@ import (
 	"net/http"
 	"time"
 
-	"countersign/proxy/internal/api"
+	"countersign/proxy/internal/admin"
+	"countersign/proxy/internal/agentapi"
+	"countersign/proxy/internal/agentapi/mcp"
+	"countersign/proxy/internal/agentapi/webhook"
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/catalog"
+	"countersign/proxy/internal/audit/auditlog"
 	"countersign/proxy/internal/config"
 	"countersign/proxy/internal/console"
 	"countersign/proxy/internal/console/web"
-	"countersign/proxy/internal/desk"
 	"countersign/proxy/internal/gate"
 	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/keys"
 	"countersign/proxy/internal/ledger"
-	"countersign/proxy/internal/mcp"
-	"countersign/proxy/internal/memory"
-	"countersign/proxy/internal/notify"
-	"countersign/proxy/internal/release"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/policy/versions"
+	"countersign/proxy/internal/server/telemetry"
 	"countersign/proxy/internal/store"
-	"countersign/proxy/internal/telemetry"
-	"countersign/proxy/internal/trail"
 	"countersign/proxy/internal/upstream"
-	"countersign/proxy/internal/webhook"
+	"countersign/proxy/internal/value/memory"
 	"countersign/proxy/internal/worker"
+	"countersign/proxy/internal/worker/notify"
 )
 
 // Options are a gateway's surroundings. Only Store is required.
@@ -47,16 +47,16 @@ type Server struct {
 	Log    *slog.Logger
 	Ring   *keys.Ring
 	Ledger *ledger.Ledger
-	Shelf  *release.Shelf
+	Shelf  *versions.Shelf
 	Gate   *gate.Gate
-	Desk   *desk.Desk
+	Desk   *admin.Desk
 	Worker *worker.Worker
-	Sealer *trail.Sealer
+	Sealer *auditlog.Sealer
 
-	Reloader *release.Reloader
+	Reloader *versions.Reloader
 	tracing  *telemetry.Tracing
 
-	Agents  *api.API
+	Agents  *agentapi.API
 	Console *console.Console
 	Metrics *http.ServeMux
 
@@ -112,11 +112,11 @@ func New(ctx context.Context, c *config.Config, options Options) (*Server, error
 		s.Worker.Handle(courier.Queue, courier.Deliver)
 	}
 	s.Ledger.OnDue = s.Worker.Wake
-	s.Sealer = trail.NewSealer(s.Ledger, s.Ring, s.Log)
+	s.Sealer = auditlog.NewSealer(s.Ledger, s.Ring, s.Log)
 	s.Desk.Sealer = s.Sealer
 	s.background = append(s.background, s.Worker.Run, s.Sealer.Run)
 
-	s.Agents = api.New(s.Gate, s.Ring)
+	s.Agents = agentapi.New(s.Gate, s.Ring)
 	mcp.Mount(s.Agents, c, s.Log)
 	webhooks := s.Agents.Anonymous("webhooks", &webhook.Door{Config: c, Ledger: s.Ledger, Shelf: s.Shelf, Log: s.Log})
 	s.Agents.Handle("POST /countersign/webhooks/{upstream}", webhooks)
@@ -140,10 +140,10 @@ func New(ctx context.Context, c *config.Config, options Options) (*Server, error
 }
 
 // NewDesk returns what a command needs to act on a gateway's state.
-func NewDesk(c *config.Config, s store.Store, now func() time.Time) *desk.Desk {
+func NewDesk(c *config.Config, s store.Store, now func() time.Time) *admin.Desk {
 	l := &ledger.Ledger{Store: s, Now: now, Retention: c.Retention.Operations}
 	notify.Attach(l, c.Notify)
-	return &desk.Desk{Config: c, Ledger: l, Shelf: release.New(l, c.Limits.PolicyTime)}
+	return &admin.Desk{Config: c, Ledger: l, Shelf: versions.New(l, c.Limits.PolicyTime)}
 }
 
 // FolderOptions returns how a policy folder is compiled under an operator's file.

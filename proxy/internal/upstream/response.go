@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/memory"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/memory"
 )
 
 const (
@@ -46,17 +46,17 @@ func (e *TooLargeError) Error() string {
 func (r *Response) OK() bool { return r.Status >= 200 && r.Status < 300 }
 
 // Value returns the reply as expressions see it.
-func (r *Response) Value() exact.Object {
-	headers := make(exact.Object, len(r.Header))
+func (r *Response) Value() exactjson.Object {
+	headers := make(exactjson.Object, len(r.Header))
 	for name, values := range r.Header {
 		headers[strings.ToLower(name)] = values[0]
 	}
-	return exact.Object{"status": exact.Int(int64(r.Status)), "headers": headers, "body": r.Body}
+	return exactjson.Object{"status": exactjson.Int(int64(r.Status)), "headers": headers, "body": r.Body}
 }
 
 // readResponse caps the body after the transport has decompressed it.
 func (c *Client) readResponse(
-	ctx context.Context, reply *http.Response, keep *exact.Selection, reserve func(context.Context, int64) error, secrets []string,
+	ctx context.Context, reply *http.Response, keep *exactjson.Selection, reserve func(context.Context, int64) error, secrets []string,
 ) (*Response, error) {
 	limit := c.options.ReplyBytes
 	text := &reservingReader{Reader: io.LimitReader(reply.Body, limit+1), reserve: func(bytes int64) error { return reserve(ctx, bytes) }}
@@ -70,7 +70,7 @@ func (c *Client) readResponse(
 		return nil, &TooLargeError{r, limit}
 	}
 	if len(bytes.TrimSpace(data)) > 0 {
-		body, err := exact.DecodePart(data, exact.Generous, keep, text.reserve)
+		body, err := exactjson.DecodePart(data, exactjson.Generous, keep, text.reserve)
 		if errors.Is(err, memory.ErrFull) {
 			return nil, err
 		}
@@ -112,7 +112,7 @@ func scrub(value any, secrets []string) any {
 		for i, item := range v {
 			v[i] = scrub(item, secrets)
 		}
-	case exact.Object:
+	case exactjson.Object:
 		for key, field := range v {
 			v[key] = scrub(field, secrets)
 		}

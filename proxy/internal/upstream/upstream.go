@@ -18,8 +18,8 @@ import (
 	"time"
 
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/memory"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/memory"
 )
 
 var (
@@ -41,7 +41,7 @@ type Request struct {
 	Header   map[string]string `json:"headers,omitempty"`
 	Body     string            `json:"body,omitempty"`
 
-	Keep *exact.Selection `json:"-"` // the parts of the reply's body to decode; nil for all
+	Keep *exactjson.Selection `json:"-"` // the parts of the reply's body to decode; nil for all
 }
 
 // URL returns where the request goes.

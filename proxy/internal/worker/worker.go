@@ -14,8 +14,8 @@ import (
 	"sync"
 	"time"
 
-	"countersign/proxy/internal/panics"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/panics"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 func TestGoClientInEveryRevision(t *testing.T) {

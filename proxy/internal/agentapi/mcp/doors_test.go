@@ -10,8 +10,8 @@ import (
 
 	"countersign/proxy/internal/audit"
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 type doorCase struct {
@@ -96,7 +96,7 @@ func TestEveryDoorDecidesAndAuditsAlike(t *testing.T) {
 					records[i].Time = time.Time{}
 				}
 				logged, _ := json.Marshal(records)
-				got := accidents.ReplaceAllString(string(exact.Encode(body))+"\n"+string(logged), "_")
+				got := accidents.ReplaceAllString(string(exactjson.Encode(body))+"\n"+string(logged), "_")
 				if first[c.name] = cmp.Or(first[c.name], got); got != first[c.name] {
 					t.Errorf("this door gave\n%s\nand the route gave\n%s", got, first[c.name])
 				}

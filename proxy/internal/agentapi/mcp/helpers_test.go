@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 const (
@@ -34,8 +34,8 @@ func column(list any, path string) []string {
 	var texts []string
 	items, _ := list.([]any)
 	for _, item := range items {
-		value, _ := exact.Lookup(item, strings.Split(path, ".")...)
-		text, _ := exact.Text(value)
+		value, _ := exactjson.Lookup(item, strings.Split(path, ".")...)
+		text, _ := exactjson.Text(value)
 		texts = append(texts, text)
 	}
 	return texts

@@ -25,11 +25,11 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"countersign/proxy/internal/api"
+	"countersign/proxy/internal/agentapi"
 	"countersign/proxy/internal/config"
 	"countersign/proxy/internal/gate"
-	"countersign/proxy/internal/problem"
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/httpio"
+	"countersign/proxy/internal/value/problem"
 )
 
 const instructions = `A call that changes something may be held for a person to confirm. A result with an operation_id and a state ` +
@@ -39,7 +39,7 @@ const instructions = `A call that changes something may be held for a person to 
 type door struct {
 	limits   config.Limits
 	public   *url.URL
-	menu     *api.Menu
+	menu     *agentapi.Menu
 	log      *slog.Logger
 	protocol http.Handler
 }
@@ -60,7 +60,7 @@ type exchange struct {
 type exchangeKey struct{}
 
 // Mount adds the door to the agents' listener.
-func Mount(agents *api.API, c *config.Config, log *slog.Logger) {
+func Mount(agents *agentapi.API, c *config.Config, log *slog.Logger) {
 	public, _ := url.Parse(c.PublicURL.Agents) // checked at load
 	d := &door{limits: c.Limits, public: public, menu: agents.Menu, log: log}
 	server := d.newServer()
@@ -70,9 +70,9 @@ func Mount(agents *api.API, c *config.Config, log *slog.Logger) {
 		MaxRequestBodyBytes:        -1,   // the body has been read, within its limit
 	})
 	serve := agents.Authenticated(d.serve)
-	agents.Handle(api.MCPPath, func(w http.ResponseWriter, r *http.Request) {
+	agents.Handle(agentapi.MCPPath, func(w http.ResponseWriter, r *http.Request) {
 		if err := d.checkSource(r); err != nil {
-			wire.Fail(w, log, err)
+			httpio.Fail(w, log, err)
 			return
 		}
 		serve(w, r)

@@ -8,10 +8,10 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/memory"
-	"countersign/proxy/internal/problem"
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/httpio"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/memory"
+	"countersign/proxy/internal/value/problem"
 )
 
 // message is a body that every parser reads alike: one JSON object, with no
@@ -23,12 +23,12 @@ type message struct {
 }
 
 func readMessage(r *http.Request, limit int64) (message, error) {
-	body, err := wire.Body(r, limit)
+	body, err := httpio.Body(r, limit)
 	if err != nil {
 		return message{}, err
 	}
-	if media, _ := wire.MediaType(r); media != wire.JSONType {
-		return message{}, problem.New(problem.UnsupportedMediaType, "The Content-Type must be %s, in UTF-8.", wire.JSONType)
+	if media, _ := httpio.MediaType(r); media != httpio.JSONType {
+		return message{}, problem.New(problem.UnsupportedMediaType, "The Content-Type must be %s, in UTF-8.", httpio.JSONType)
 	}
 	return parseMessage(r.Context(), body)
 }
@@ -39,18 +39,18 @@ func parseMessage(ctx context.Context, body []byte) (message, error) {
 		return m, problem.New(problem.MalformedRequest, "JSON-RPC batches are not accepted. Send one message in each request.")
 	}
 	// The operator's limits apply to the arguments, so that they mean the same at every door.
-	envelope, err := wire.Object(ctx, body, exact.Generous)
+	envelope, err := httpio.Object(ctx, body, exactjson.Generous)
 	if err != nil {
 		return m, err
 	}
 	m.method, _ = envelope["method"].(string)
-	raw, _ := envelope["params"].(exact.Raw)
-	params, _ := raw.Open().(exact.Object)
+	raw, _ := envelope["params"].(exactjson.Raw)
+	params, _ := raw.Open().(exactjson.Object)
 	m.tool, _ = params["name"].(string)
 	// The SDK copies the message several times, and builds all of it but the arguments.
 	const copies = 5
-	arguments, _ := params["arguments"].(exact.Raw)
-	return m, memory.Reserve(ctx, copies*int64(len(body))+2*(exact.RawCost(envelope)-arguments.Cost))
+	arguments, _ := params["arguments"].(exactjson.Raw)
+	return m, memory.Reserve(ctx, copies*int64(len(body))+2*(exactjson.RawCost(envelope)-arguments.Cost))
 }
 
 // writeUnreadable answers a message whose id cannot be known. It returns an error
@@ -64,8 +64,8 @@ func writeUnreadable(w http.ResponseWriter, err error) error {
 		Message string           `json:"message"`
 		Data    *problem.Problem `json:"data"`
 	}
-	p := problem.From(err, wire.RequestID(w))
-	wire.JSON(w, p.Code.Status(), struct {
+	p := problem.From(err, httpio.RequestID(w))
+	httpio.JSON(w, p.Code.Status(), struct {
 		Version string   `json:"jsonrpc"`
 		ID      *string  `json:"id"`
 		Error   rpcError `json:"error"`

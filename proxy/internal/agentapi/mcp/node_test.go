@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // node runs Node 22 in a folder that has the packages of testdata/mcp.
@@ -48,7 +48,7 @@ func installNode(t *testing.T) node {
 	if err != nil {
 		t.Fatal(err)
 	}
-	n.dir = filepath.Join(cache, "countersign-test", "mcp-"+exact.Key(manifest))
+	n.dir = filepath.Join(cache, "countersign-test", "mcp-"+exactjson.Key(manifest))
 	if _, err := os.Stat(n.dir); err == nil {
 		return n
 	}

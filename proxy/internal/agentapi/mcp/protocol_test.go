@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
 	"countersign/proxy/internal/server"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 func TestNoFramingPassesTheGateOrTheAudit(t *testing.T) {

@@ -7,24 +7,24 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/gate"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/problem"
 )
 
 // done holds the tool's reply. Before revision 2026-07-28 structured content must
 // be an object, so anything else is put in one.
 func done(reply gate.Reply) *sdk.CallToolResult {
-	body, isObject := reply.Result.(exact.Object)
+	body, isObject := reply.Result.(exactjson.Object)
 	if !isObject {
-		body = exact.Object{"result": reply.Result}
+		body = exactjson.Object{"result": reply.Result}
 	}
 	if reply.Operation == nil {
-		return resultOf("", exact.Encode(body))
+		return resultOf("", exactjson.Encode(body))
 	}
-	return resultOf(reply.Operation.Message, exact.Encode(body))
+	return resultOf(reply.Operation.Message, exactjson.Encode(body))
 }
 
 // standing holds an operation. Its first words say whether it is done.

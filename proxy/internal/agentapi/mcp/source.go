@@ -8,7 +8,7 @@ import (
 	"net/url"
 	"strings"
 
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/value/problem"
 )
 
 // checkSource keeps web pages out, even one whose name has been pointed at this

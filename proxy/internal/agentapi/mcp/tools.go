@@ -8,12 +8,12 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"countersign/proxy/internal/api"
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/agentapi"
 	"countersign/proxy/internal/gate"
-	"countersign/proxy/internal/problem"
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/httpio"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/problem"
 )
 
 // The gateway's keys in `_meta`, each the twin of an HTTP header.
@@ -49,7 +49,7 @@ func (d *door) call(x *exchange, tool string, params *sdk.CallToolParamsRaw) (*s
 	var result *sdk.CallToolResult
 	switch {
 	case err != nil:
-		told := wire.Told(d.log, err, s.RequestID)
+		told := httpio.Told(d.log, err, s.RequestID)
 		x.challengeFor(*told)
 		result = refused(told)
 	case reply.Final():
@@ -71,9 +71,9 @@ func (d *door) call(x *exchange, tool string, params *sdk.CallToolParamsRaw) (*s
 // translate takes the arguments from the bytes that were sent, so no number is rounded.
 func (d *door) translate(x *exchange, tool string, params *sdk.CallToolParamsRaw) (gate.Reply, error) {
 	key, err := idempotencyKey(x.header, params.Meta)
-	var args exact.Object
+	var args exactjson.Object
 	if err == nil && len(params.Arguments) > 0 && string(params.Arguments) != "null" {
-		args, err = wire.Object(x.ctx, params.Arguments, d.limits.Shape())
+		args, err = httpio.Object(x.ctx, params.Arguments, d.limits.Shape())
 	}
 	if err != nil {
 		return gate.Reply{}, x.session.Refuse(x.ctx, tool, err)
@@ -83,7 +83,7 @@ func (d *door) translate(x *exchange, tool string, params *sdk.CallToolParamsRaw
 		view, err := builtin.Call(x.ctx, x.session, args)
 		return gate.Reply{Status: http.StatusAccepted, Operation: view}, err
 	}
-	return x.session.Call(x.ctx, gate.Call{Tool: tool, Arguments: []exact.Object{args}, IdempotencyKey: key})
+	return x.session.Call(x.ctx, gate.Call{Tool: tool, Arguments: []exactjson.Object{args}, IdempotencyKey: key})
 }
 
 // idempotencyKey also looks in `_meta`, because few clients can set a header for one call.
@@ -93,7 +93,7 @@ func idempotencyKey(header http.Header, meta sdk.Meta) (string, error) {
 		header = header.Clone()
 		header.Add("Idempotency-Key", key)
 	}
-	return api.IdempotencyKey(header)
+	return agentapi.IdempotencyKey(header)
 }
 
 // challengeFor lifts a refusal that a new token could mend to the HTTP reply. It

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 func TestEachCallerSeesOnlyItsTools(t *testing.T) {
@@ -55,11 +55,11 @@ func TestCombinatorsLeaveTheTopLevelAndStillBind(t *testing.T) {
 `)
 	g := w.Start()
 	alice := g.Token(demo.Alice)
-	schema, _ := exact.Lookup(post(g, alice, listing).Get("result.tools").([]any)[1], "inputSchema")
-	if _, has := exact.Lookup(schema, "anyOf"); has {
-		t.Errorf("anyOf is at the top of %s", exact.Encode(schema))
+	schema, _ := exactjson.Lookup(post(g, alice, listing).Get("result.tools").([]any)[1], "inputSchema")
+	if _, has := exactjson.Lookup(schema, "anyOf"); has {
+		t.Errorf("anyOf is at the top of %s", exactjson.Encode(schema))
 	}
-	wantContains(t, string(exact.Encode(schema.(exact.Object)["properties"])), `"email":{"type":"string"}`, `"zip":{"maximum":9007199254740993,`, `"order_id"`)
+	wantContains(t, string(exactjson.Encode(schema.(exactjson.Object)["properties"])), `"email":{"type":"string"}`, `"zip":{"maximum":9007199254740993,`, `"order_id"`)
 	call(g, alice, "get_order", `{"order_id":"O-1001"}`).Has("result.structuredContent.code", "invalid_arguments")
 	call(g, alice, "get_order", `{"order_id":"O-1001","zip":9007199254740993}`).Has("result.structuredContent.id", "O-1001")
 	call(g, alice, "get_order", `{"order_id":"O-1001","zip":9007199254740994}`).Has("result.structuredContent.code", "invalid_arguments")

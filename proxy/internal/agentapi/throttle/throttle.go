@@ -14,7 +14,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/value/problem"
 )
 
 const (

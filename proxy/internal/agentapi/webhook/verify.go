@@ -16,8 +16,8 @@ import (
 
 	standard "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/memory"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/memory"
 )
 
 // tolerance is how far a signed time may be from now.
@@ -51,7 +51,7 @@ func verify(ctx context.Context, scheme, secret string, header http.Header, body
 		return delivery{}, err
 	}
 	// A signed body that is not JSON matches no operation, and a person sees it.
-	d.body, err = exact.DecodePart(body, exact.Generous, nil, func(bytes int64) error { return memory.Reserve(ctx, bytes) })
+	d.body, err = exactjson.DecodePart(body, exactjson.Generous, nil, func(bytes int64) error { return memory.Reserve(ctx, bytes) })
 	if errors.Is(err, memory.ErrFull) {
 		return delivery{}, err
 	}
@@ -69,8 +69,8 @@ func verify(ctx context.Context, scheme, secret string, header http.Header, body
 }
 
 func field(body any, name string) string {
-	value, _ := exact.Lookup(body, name)
-	text, _ := exact.Text(value)
+	value, _ := exactjson.Lookup(body, name)
+	text, _ := exactjson.Text(value)
 	return text
 }
 

@@ -13,14 +13,14 @@ import (
 	"regexp"
 	"strings"
 
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/config"
+	"countersign/proxy/internal/httpio"
 	"countersign/proxy/internal/ledger"
-	"countersign/proxy/internal/memory"
-	"countersign/proxy/internal/problem"
-	"countersign/proxy/internal/release"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/policy/versions"
 	"countersign/proxy/internal/store"
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/value/memory"
+	"countersign/proxy/internal/value/problem"
 )
 
 var (
@@ -35,16 +35,16 @@ var (
 type Door struct {
 	Config *config.Config
 	Ledger *ledger.Ledger
-	Shelf  *release.Shelf
+	Shelf  *versions.Shelf
 	Log    *slog.Logger
 }
 
 func (d *Door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if err := d.receive(r, wire.RequestID(w)); err != nil {
-		wire.Fail(w, d.Log, err)
+	if err := d.receive(r, httpio.RequestID(w)); err != nil {
+		httpio.Fail(w, d.Log, err)
 		return
 	}
-	wire.JSON(w, http.StatusOK, map[string]bool{"received": true})
+	httpio.JSON(w, http.StatusOK, map[string]bool{"received": true})
 }
 
 func (d *Door) receive(r *http.Request, requestID string) error {
@@ -57,7 +57,7 @@ func (d *Door) receive(r *http.Request, requestID string) error {
 	if hook == nil || hook.Secret == nil {
 		return errNoWebhook
 	}
-	body, err := wire.Body(r, d.Config.Limits.BodyBytes)
+	body, err := httpio.Body(r, d.Config.Limits.BodyBytes)
 	if err != nil || (hook.Verify == "woocommerce" && wooPing.Match(body)) {
 		return err
 	}

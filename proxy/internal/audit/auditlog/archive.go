@@ -1,4 +1,4 @@
-package trail
+package auditlog
 
 import (
 	"context"
@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"countersign/proxy/internal/audit"
+	"countersign/proxy/internal/audit/verify"
 	"countersign/proxy/internal/ledger"
-	"countersign/proxy/internal/proof"
 	"countersign/proxy/internal/store"
 )
 
@@ -27,7 +27,7 @@ const fileRecords = 100_000
 // that crashed, or another that runs at once, can only find the work done.
 type Archive struct {
 	Ledger *ledger.Ledger
-	Keys   proof.Keys
+	Keys   verify.Keys
 	Dir    string
 	Before time.Time // only what was sealed before this
 	// Filed is told of each file once its records have left the store.
@@ -65,7 +65,7 @@ func (a *Archive) log(ctx context.Context, tenant string, last int64) error {
 		tx := a.Ledger.Begin(tenant)
 		archived.Put(tx, store.Put{})
 		if err := tx.Commit(ctx); errors.Is(err, store.ErrConflict) {
-			return fmt.Errorf("another run is archiving the log of %s", proof.Name(tenant))
+			return fmt.Errorf("another run is archiving the log of %s", verify.Name(tenant))
 		} else if err != nil {
 			return err
 		}
@@ -127,7 +127,7 @@ func (a *Archive) readBack(ctx context.Context, path, tenant string, after int64
 		return 0, err
 	}
 	defer file.Close()
-	v := proof.New(a.Keys)
+	v := verify.New(a.Keys)
 	if err := v.Read(ctx, path, file); err != nil {
 		return 0, err
 	}

@@ -1,11 +1,11 @@
-// Package trail looks after the audit logs in the store: it seals them, exports
+// Package auditlog looks after the audit logs in the store: it seals them, exports
 // them and moves them to archives.
 //
 // Each tenant's log has its own hash chain, so sealing needs no order among
 // tenants. A seal is stored in one commit that compares the chain's head, so any
 // number of replicas may seal at once: one wins, and the others' work is dropped.
 // Records are handled as bytes, and are decoded only to filter an export.
-package trail
+package auditlog
 
 import (
 	"context"

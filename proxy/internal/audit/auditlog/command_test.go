@@ -1,4 +1,4 @@
-package trail_test
+package auditlog_test
 
 import (
 	"slices"
@@ -7,8 +7,8 @@ import (
 
 	"countersign/proxy/internal/audit"
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 func run(w *gatewaytest.World, code int, want, command string) string {
@@ -62,7 +62,7 @@ func TestAnExportTellsARefundsStoryAndNoSecret(t *testing.T) {
 	var events []string
 	for line := range strings.Lines(export) {
 		var r audit.Record
-		if strings.Contains(line, id) && exact.Unmarshal([]byte(line), &r) == nil {
+		if strings.Contains(line, id) && exactjson.Unmarshal([]byte(line), &r) == nil {
 			story, events = append(story, r), append(events, string(r.Event)+" "+r.State)
 		}
 	}

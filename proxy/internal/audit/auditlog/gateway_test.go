@@ -1,25 +1,25 @@
-package trail_test
+package auditlog_test
 
 import (
 	"slices"
 	"strings"
 	"testing"
 
+	"countersign/proxy/internal/audit/auditlog"
+	"countersign/proxy/internal/audit/verify"
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
 	"countersign/proxy/internal/identity"
-	"countersign/proxy/internal/proof"
 	"countersign/proxy/internal/store"
-	"countersign/proxy/internal/trail"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
-func verify(t testing.TB, jwks []byte, export string) (*proof.Report, error) {
+func verifyExport(t testing.TB, jwks []byte, export string) (*verify.Report, error) {
 	t.Helper()
-	keys, err := proof.ParseKeys(jwks)
+	keys, err := verify.ParseKeys(jwks)
 	if err != nil {
 		t.Fatal(err)
 	}
-	v := proof.New(keys)
+	v := verify.New(keys)
 	if err := v.Read(t.Context(), "export", strings.NewReader(export)); err != nil {
 		return nil, err
 	}
@@ -29,7 +29,7 @@ func verify(t testing.TB, jwks []byte, export string) (*proof.Report, error) {
 // complete fails the test unless the export verifies whole, and returns its tenants.
 func complete(t testing.TB, jwks []byte, export string) (tenants []string, records int64) {
 	t.Helper()
-	report, err := verify(t, jwks, export)
+	report, err := verifyExport(t, jwks, export)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -86,13 +86,13 @@ func TestActivityCountsEachCallOnce(t *testing.T) {
 	g.Await(alice, held, "succeeded")
 	g.Refund(alice, "O-1002", "R-3", "1500").Is(201)
 	gatewaytest.Eventually(t, "the sealer to catch up by itself", func() bool {
-		checkpoints, _ := trail.Checkpoints(t.Context(), g.Server.Ledger, store.AnyTenant)
+		checkpoints, _ := auditlog.Checkpoints(t.Context(), g.Server.Ledger, store.AnyTenant)
 		return len(checkpoints) == 2 && checkpoints[0].Last == int64(len(g.Audit("acme")))
 	})
 
-	for tenant, want := range map[string]trail.Hour{"acme": {Allowed: 1, Held: 1, Refused: 2}, "globex": {Refused: 1}} {
+	for tenant, want := range map[string]auditlog.Hour{"acme": {Allowed: 1, Held: 1, Refused: 2}, "globex": {Refused: 1}} {
 		hours, err := g.Server.Desk.Seat(&identity.Person{User: identity.User{Tenant: tenant}, Roles: []string{"operator"}}, "").Activity(t.Context(), 24)
-		var got trail.Hour
+		var got auditlog.Hour
 		for _, hour := range hours {
 			got.Allowed, got.Held, got.Refused = got.Allowed+hour.Allowed, got.Held+hour.Held, got.Refused+hour.Refused
 		}

@@ -1,4 +1,4 @@
-package trail
+package auditlog
 
 import (
 	"context"
@@ -15,8 +15,8 @@ import (
 	"countersign/proxy/internal/audit"
 	"countersign/proxy/internal/keys"
 	"countersign/proxy/internal/ledger"
-	"countersign/proxy/internal/panics"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/panics"
 )
 
 const (

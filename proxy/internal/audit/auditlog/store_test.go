@@ -1,4 +1,4 @@
-package trail_test
+package auditlog_test
 
 import (
 	"bytes"
@@ -16,14 +16,14 @@ import (
 	"time"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/audit/auditlog"
+	"countersign/proxy/internal/audit/verify"
 	"countersign/proxy/internal/keys"
 	"countersign/proxy/internal/ledger"
-	"countersign/proxy/internal/proof"
 	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/store/sqlite"
-	"countersign/proxy/internal/trail"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // rig is a store and keys, with no gateway.
@@ -58,7 +58,7 @@ func (r *rig) add(tenant string, n int) {
 	for i := range n {
 		tx.Record(&audit.Record{
 			Event: audit.Decision, Request: fmt.Sprint("req_", i), Tool: "get_order", Verdict: audit.Deny, Detail: `,"decision":"allow"`,
-			Args: exact.Object{"a": "b", "action": audit.Recheck, "decision": audit.Allow, "order_id": strings.Repeat("7", 400)},
+			Args: exactjson.Object{"a": "b", "action": audit.Recheck, "decision": audit.Allow, "order_id": strings.Repeat("7", 400)},
 		})
 	}
 	if err := tx.Commit(r.Context()); err != nil {
@@ -66,22 +66,22 @@ func (r *rig) add(tenant string, n int) {
 	}
 }
 
-func (r *rig) sealer(s store.Store) *trail.Sealer {
-	return trail.NewSealer(&ledger.Ledger{Store: s, Now: time.Now}, r.ring, slog.New(slog.DiscardHandler))
+func (r *rig) sealer(s store.Store) *auditlog.Sealer {
+	return auditlog.NewSealer(&ledger.Ledger{Store: s, Now: time.Now}, r.ring, slog.New(slog.DiscardHandler))
 }
 
 func (r *rig) seal() { r.must(r.sealer(r.ledger.Store).Seal(r.Context())) }
 
 func (r *rig) export() string {
 	var out strings.Builder
-	r.must((&trail.Export{Ledger: r.ledger, Tenant: store.AnyTenant}).Run(r.Context(), &out))
+	r.must((&auditlog.Export{Ledger: r.ledger, Tenant: store.AnyTenant}).Run(r.Context(), &out))
 	return out.String()
 }
 
 func (r *rig) archive(s store.Store, before time.Time) error {
-	public, err := proof.ParseKeys(r.ring.JWKS())
+	public, err := verify.ParseKeys(r.ring.JWKS())
 	r.must(err)
-	a := trail.Archive{Ledger: &ledger.Ledger{Store: s, Now: time.Now}, Keys: public, Dir: filepath.Join(r.dir, "archive"), Before: before, Filed: func(string, int64) {}}
+	a := auditlog.Archive{Ledger: &ledger.Ledger{Store: s, Now: time.Now}, Keys: public, Dir: filepath.Join(r.dir, "archive"), Before: before, Filed: func(string, int64) {}}
 	return a.Run(r.Context(), store.AnyTenant)
 }
 
@@ -143,14 +143,14 @@ func TestLongWorkTellsItsProgress(t *testing.T) {
 		}
 	}
 	var out bytes.Buffer
-	r.must((&trail.Export{Ledger: r.ledger, Tenant: store.AnyTenant, Progress: follow(3500)}).Run(t.Context(), &out))
+	r.must((&auditlog.Export{Ledger: r.ledger, Tenant: store.AnyTenant, Progress: follow(3500)}).Run(t.Context(), &out))
 	if len(steps) < 3 || steps[len(steps)-1] != 3500 {
 		t.Errorf("the export told %v", steps)
 	}
 
 	file, size := filepath.Join(r.dir, "export.jsonl"), int64(out.Len())
 	r.must(os.WriteFile(file, out.Bytes(), 0o600))
-	r.must(proof.ReadFiles(t.Context(), []string{file}, func(_ context.Context, _ string, from io.Reader) error {
+	r.must(verify.ReadFiles(t.Context(), []string{file}, func(_ context.Context, _ string, from io.Reader) error {
 		_, err := io.Copy(io.Discard, from)
 		return err
 	}, follow(size)))
@@ -177,7 +177,7 @@ func TestReplicasSealAtOnce(t *testing.T) {
 	all.Wait()
 	const records = 4 * (10 + 285*15)
 	r.wantAll(records)
-	hours, err := trail.Activity(t.Context(), r.ledger, store.AnyTenant, 2)
+	hours, err := auditlog.Activity(t.Context(), r.ledger, store.AnyTenant, 2)
 	if r.must(err); hours[0].Refused+hours[1].Refused != records || hours[1].Allowed != 0 {
 		t.Errorf("the tally is %+v", hours)
 	}
@@ -236,7 +236,7 @@ func TestARecordTakenFromTheStoreIsNamed(t *testing.T) {
 		}
 		r.must(r.ledger.Store.TrimLog(t.Context(), "acme", 1))
 		r.seal()
-		if _, err := verify(t, r.ring.JWKS(), r.export()); err == nil || !strings.Contains(err.Error(), `record 1 of "acme" was removed`) {
+		if _, err := verifyExport(t, r.ring.JWKS(), r.export()); err == nil || !strings.Contains(err.Error(), `record 1 of "acme" was removed`) {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -247,7 +247,7 @@ func TestFollowGoesOnAcrossNewTenantsAndKeys(t *testing.T) {
 	r := newRig(t)
 	ctx, stop := context.WithCancel(t.Context())
 	out, done := &gatewaytest.Buffer{}, make(chan error)
-	go func() { done <- (&trail.Export{Ledger: r.ledger, Tenant: store.AnyTenant}).Follow(ctx, out) }()
+	go func() { done <- (&auditlog.Export{Ledger: r.ledger, Tenant: store.AnyTenant}).Follow(ctx, out) }()
 	for i, tenant := range []string{"acme", "globex", "acme"} {
 		r.add(tenant, 2)
 		r.seal()

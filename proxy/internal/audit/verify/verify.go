@@ -1,9 +1,9 @@
-// Package proof verifies an audit export with nothing but public keys.
+// Package verify verifies an audit export with nothing but public keys.
 //
 // It reads once, and for each tenant remembers only the chain's end and the
 // digests of the records that still wait for their seal. It believes nothing that
 // is not signed: a file can say that it is filtered, but is then never complete.
-package proof
+package verify
 
 import (
 	"bufio"

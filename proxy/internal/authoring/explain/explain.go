@@ -9,15 +9,15 @@ import (
 	"slices"
 	"time"
 
+	"countersign/proxy/internal/admin"
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/desk"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/policy"
-	"countersign/proxy/internal/problem"
-	"countersign/proxy/internal/replay"
-	"countersign/proxy/internal/scenario"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/authoring/replay"
+	"countersign/proxy/internal/authoring/scenario"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/policy/engine"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/problem"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Explanation is one decision and its workings.
@@ -28,13 +28,13 @@ type Explanation struct {
 	Verdict string // with its true reasons
 	Detail  string
 
-	Input   exact.Object // nil if the call was answered before the rules were asked
-	Rules   []*policy.Rule
+	Input   exactjson.Object // nil if the call was answered before the rules were asked
+	Rules   []*engine.Rule
 	Masked  bool // a rule read a masked value, so Rules may differ from what happened
 	Differs bool // run again, the rules do not give what the record says
 }
 
-func explain(source string, r *audit.Record, c *catalog.Catalog, input exact.Object) Explanation {
+func explain(source string, r *audit.Record, c *catalog.Catalog, input exactjson.Object) Explanation {
 	e := Explanation{Source: source, Tool: r.Tool, Version: r.Policy, Verdict: audit.Describe(r.Verdict, r.Reasons), Detail: r.Detail, Input: input}
 	if input != nil {
 		trace, err := c.Policy.Trace(r.Tool, input, audit.IsMasked)
@@ -47,7 +47,7 @@ func explain(source string, r *audit.Record, c *catalog.Catalog, input exact.Obj
 }
 
 // agrees reports whether the rules have given what they gave when the call was decided.
-func agrees(r *audit.Record, d policy.Decision, err error) bool {
+func agrees(r *audit.Record, d engine.Decision, err error) bool {
 	if failed := slices.Contains(r.Reasons, "policy_error"); failed || err != nil {
 		return failed == (err != nil)
 	}
@@ -67,7 +67,7 @@ func agrees(r *audit.Record, d policy.Decision, err error) bool {
 }
 
 // Recorded explains each decision about a request or an operation.
-func Recorded(ctx context.Context, d *desk.Desk, id string) ([]Explanation, error) {
+func Recorded(ctx context.Context, d *admin.Desk, id string) ([]Explanation, error) {
 	var all []Explanation
 	for r, err := range replay.Decisions(ctx, d.Ledger.Store, replay.Query{ID: id}) {
 		if err != nil {

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/money"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/value/money"
 )
 
 const (

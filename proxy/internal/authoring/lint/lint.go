@@ -12,9 +12,9 @@ import (
 	"maps"
 	"slices"
 
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Report is the review of one policy folder, and of the operator's file if there is one.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 const (

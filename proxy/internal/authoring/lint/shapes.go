@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // The kinds of warning, as an author names them to accept one.
@@ -101,11 +101,11 @@ func vouched(tool *catalog.Tool, ref []string) bool {
 }
 
 // declaration returns the schema that `args` states in place for an argument, or nil.
-func declaration(tool *catalog.Tool, ref []string) exact.Object {
+func declaration(tool *catalog.Tool, ref []string) exactjson.Object {
 	schema := tool.Args.Published
 	for _, key := range ref[1:] {
-		below, _ := exact.Lookup(schema, "properties", key)
-		schema, _ = below.(exact.Object)
+		below, _ := exactjson.Lookup(schema, "properties", key)
+		schema, _ = below.(exactjson.Object)
 	}
 	return schema
 }

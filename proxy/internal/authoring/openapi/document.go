@@ -1,4 +1,4 @@
-package importer
+package openapi
 
 import (
 	"encoding/json"
@@ -16,7 +16,7 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 	"go.yaml.in/yaml/v4"
 
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // maxBytes bounds each file of a document. Stripe's is 8 MiB.

@@ -1,4 +1,4 @@
-package importer
+package openapi
 
 import (
 	"fmt"
@@ -11,8 +11,7 @@ import (
 	"strings"
 	"testing"
 
-
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 func save(t *testing.T, dir, name, text string) string {
@@ -110,7 +109,7 @@ func FuzzDraft(f *testing.F) {
 		f.Add("x", text)
 	}
 	f.Fuzz(func(t *testing.T, text, segment string) {
-		quote := func(s string) string { return string(exact.Encode(strings.ToValidUTF8(s, ""))) }
+		quote := func(s string) string { return string(exactjson.Encode(strings.ToValidUTF8(s, ""))) }
 		spec, err := parse([]byte(strings.NewReplacer("TEXT", quote(text), "PATH", quote("/a/"+segment)).Replace(`{
 			"openapi": "3.0.3", "servers": [{"url": TEXT}], "paths": {PATH: {"post": {
 				"operationId": TEXT, "summary": TEXT,

@@ -1,10 +1,10 @@
-// Package importer drafts tools from the named operations of an OpenAPI document.
+// Package openapi drafts tools from the named operations of an OpenAPI document.
 //
 // A document says how to call an API, but not who may, what is money or what a
 // failure means. So a draft grants nothing, takes whatever is not plainly a read
 // for irreversible, and notes each thing that it left out or that needs a person.
 // The document is someone else's text: none of it can become an expression or a rule.
-package importer
+package openapi
 
 import (
 	"cmp"
@@ -16,7 +16,7 @@ import (
 
 	"github.com/getkin/kin-openapi/openapi3"
 
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Operation is one method on one path.

@@ -1,4 +1,4 @@
-package importer
+package openapi
 
 import (
 	"slices"
@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // drafted is a draft as the gateway loads it.
@@ -47,7 +47,7 @@ func load(t *testing.T, d *Draft) drafted {
 		t.Fatalf("%v\n%s", err, d.Config)
 	}
 	for name := range compiled.Tools {
-		if grants, err := compiled.Policy.Grants(name, exact.Object{}); err != nil || len(grants) > 0 {
+		if grants, err := compiled.Policy.Grants(name, exactjson.Object{}); err != nil || len(grants) > 0 {
 			t.Fatalf("%s grants %v (%v)", name, grants, err)
 		}
 	}
@@ -57,15 +57,15 @@ func load(t *testing.T, d *Draft) drafted {
 // send shapes the arguments as the gateway would, and returns the request on one line.
 func (d drafted) send(t *testing.T, tool, args string) string {
 	t.Helper()
-	given, err := exact.Decode([]byte(args), exact.Generous)
+	given, err := exactjson.Decode([]byte(args), exactjson.Generous)
 	if err != nil {
 		t.Fatal(err)
 	}
-	shaped, err := d.catalog.Tools[tool].Shape(nil, given.(exact.Object))
+	shaped, err := d.catalog.Tools[tool].Shape(nil, given.(exactjson.Object))
 	if err != nil {
 		return "invalid: " + err.Error()
 	}
-	r, err := d.catalog.Tools[tool].Send.Build(exact.Object{"args": shaped.Args, "operation": exact.Object{"key": "k1"}})
+	r, err := d.catalog.Tools[tool].Send.Build(exactjson.Object{"args": shaped.Args, "operation": exactjson.Object{"key": "k1"}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -135,8 +135,8 @@ func TestNotesSayWhatWasSkippedAndWhatToPin(t *testing.T) {
 
 func TestAReplyShowsLittleUntilSomeoneAddsToIt(t *testing.T) {
 	d := draft(t, "testdata/shop.yaml", "createRefund")
-	got := d.catalog.Tools["create_refund"].Reply.Cut(exact.Object{"id": "1", "status": "done", "card_number": "4242"})
-	if text := string(exact.Encode(got)); text != `{"id":"1","status":"done"}` {
+	got := d.catalog.Tools["create_refund"].Reply.Cut(exactjson.Object{"id": "1", "status": "done", "card_number": "4242"})
+	if text := string(exactjson.Encode(got)); text != `{"id":"1","status":"done"}` {
 		t.Errorf("the agent sees %s", text)
 	}
 }

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // newPrefix starts the stand-in for a fact that no record holds. Its name follows.
@@ -22,7 +22,7 @@ func standsIn(value any) bool {
 
 func hasMask(value any) bool {
 	switch v := value.(type) {
-	case exact.Object:
+	case exactjson.Object:
 		return hasMask(slices.Collect(maps.Values(v)))
 	case []any:
 		return slices.ContainsFunc(v, hasMask)
@@ -67,20 +67,20 @@ func helpers(c *catalog.Catalog) map[string]string {
 	}
 	for key, value := range c.Data {
 		if strings.Contains(texts, "data."+key) || strings.Contains(texts, "data[") {
-			found["data."+key] = exact.Hash(value)
+			found["data."+key] = exactjson.Hash(value)
 		}
 	}
 	return found
 }
 
 func sameAt(a, b *yamlfile.Node, keys ...string) bool {
-	return !slices.ContainsFunc(keys, func(key string) bool { return !exact.Equal(a.Key(key).Value(), b.Key(key).Value()) })
+	return !slices.ContainsFunc(keys, func(key string) bool { return !exactjson.Equal(a.Key(key).Value(), b.Key(key).Value()) })
 }
 
 // gives reports whether two templates give the same value from the same roots.
 func (c *change) gives(was, now *yamlfile.Node) bool {
-	text := exact.Canonical(now.Value())
-	return bytes.Equal(exact.Canonical(was.Value()), text) &&
+	text := exactjson.Canonical(now.Value())
+	return bytes.Equal(exactjson.Canonical(was.Value()), text) &&
 		(c.sameHelpers || !bytes.Contains(text, []byte("data."))) &&
 		(sameAt(c.from.At, c.to.At, "currencies") || !bytes.Contains(text, []byte("money.")))
 }
@@ -121,14 +121,14 @@ func (t *toolChange) readsNew(ref []string) bool {
 }
 
 // sent returns recorded arguments without those that the gateway filled in.
-func (t *toolChange) sent(args exact.Object) exact.Object {
+func (t *toolChange) sent(args exactjson.Object) exactjson.Object {
 	sent := maps.Clone(args)
 	maps.DeleteFunc(sent, func(name string, _ any) bool { return t.from.Pins(name) })
 	return sent
 }
 
 // facts returns recorded facts, with a stand-in for each that is new.
-func (t *toolChange) facts(recorded exact.Object) exact.Object {
+func (t *toolChange) facts(recorded exactjson.Object) exactjson.Object {
 	facts := maps.Clone(recorded)
 	for _, load := range t.newLoads {
 		facts[load] = newPrefix + "facts." + load
@@ -147,7 +147,7 @@ func withStandIns(thing any, load string, names []string) any {
 			list[i] = withStandIns(item, load, names)
 		}
 		return list
-	case exact.Object:
+	case exactjson.Object:
 		for _, name := range names {
 			v = catalog.With(v, name, newPrefix+"facts."+load+"."+name)
 		}

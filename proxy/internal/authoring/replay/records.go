@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/identity"
+	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 const pageSize = 1000
@@ -59,7 +59,7 @@ func (q Query) read(entry store.Entry) (*audit.Record, error) {
 		return nil, nil
 	}
 	r := &audit.Record{}
-	if err := exact.Unmarshal(entry.Line, r); err != nil {
+	if err := exactjson.Unmarshal(entry.Line, r); err != nil {
 		return nil, fmt.Errorf("audit record %d: %w", entry.Seq, err)
 	}
 	switch {
@@ -73,7 +73,7 @@ func (q Query) read(entry store.Entry) (*audit.Record, error) {
 
 // Input returns what the rules of c, the version that decided, were given; or nil
 // if the call was answered before them. Masked values stay masked.
-func Input(r *audit.Record, c *catalog.Catalog, environment string) exact.Object {
+func Input(r *audit.Record, c *catalog.Catalog, environment string) exactjson.Object {
 	tool := c.Tools[r.Tool]
 	if tool == nil || r.Facts == nil || len(r.Facts) < len(tool.Loads) || (tool.Amount != nil && r.Amount == nil) || len(r.Agents) == 0 {
 		return nil
@@ -82,7 +82,7 @@ func Input(r *audit.Record, c *catalog.Catalog, environment string) exact.Object
 		User:  identity.User{Issuer: r.Issuer, Subject: r.Subject, Tenant: r.Tenant},
 		Roles: r.Roles, Scopes: r.Scopes, Claims: r.Claims, Tokens: []identity.Token{{Agent: r.Agents[len(r.Agents)-1]}},
 	}
-	roots := exact.Object{"args": r.Args, "facts": r.Facts, "principal": caller.Value()}
+	roots := exactjson.Object{"args": r.Args, "facts": r.Facts, "principal": caller.Value()}
 	if r.Amount != nil {
 		roots["amount"] = catalog.AmountValue(r.Amount)
 	}

@@ -14,12 +14,12 @@ import (
 	"slices"
 	"strings"
 
+	"countersign/proxy/internal/admin"
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/desk"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/problem"
 )
 
 // Summary says what a proposed folder would change.
@@ -45,7 +45,7 @@ type Group struct {
 type unjudged string
 
 // Run replays the decisions that q chooses.
-func Run(ctx context.Context, d *desk.Desk, proposed *catalog.Catalog, q Query) (*Summary, error) {
+func Run(ctx context.Context, d *admin.Desk, proposed *catalog.Catalog, q Query) (*Summary, error) {
 	s := &Summary{Version: proposed.Version}
 	changes := map[string]*change{}
 	for r, err := range Decisions(ctx, d.Ledger.Store, q) {
@@ -97,7 +97,7 @@ func count(groups []Group, like Group, r *audit.Record) []Group {
 }
 
 // verdict words what a folder's rules make of an input, in the gate's order.
-func verdict(c *catalog.Catalog, r *audit.Record, input exact.Object) (string, unjudged) {
+func verdict(c *catalog.Catalog, r *audit.Record, input exactjson.Object) (string, unjudged) {
 	tool := c.ToolCalled(r.Tool)
 	trace, err := c.Policy.Trace(tool.Name, input, standsIn)
 	holds := operation.Holds(tool, trace.Decision, r.Spend, r.Amount)
@@ -138,7 +138,7 @@ func describeHold(h operation.Hold) string {
 }
 
 // verdict is for the proposed folder, which may also stop a call before its rules.
-func (c *change) verdict(r *audit.Record, input exact.Object) (string, unjudged) {
+func (c *change) verdict(r *audit.Record, input exactjson.Object) (string, unjudged) {
 	tool := c.to.ToolCalled(r.Tool)
 	if tool == nil {
 		return denied(string(problem.NotFound)), ""
@@ -153,11 +153,11 @@ func (c *change) verdict(r *audit.Record, input exact.Object) (string, unjudged)
 		if hasMask(r.Args) || hasMask(r.Claims) || len(r.Stripped) > 0 {
 			return "", "the arguments' schema has changed, and some that were sent are masked or were stripped"
 		}
-		shaped, err := tool.Shape(input["principal"].(exact.Object), edit.sent(r.Args))
+		shaped, err := tool.Shape(input["principal"].(exactjson.Object), edit.sent(r.Args))
 		if err != nil {
 			return denied(string(problem.InvalidArguments)), ""
 		}
-		input["args"], input["stripped"] = shaped.Args, exact.Strings(shaped.Stripped)
+		input["args"], input["stripped"] = shaped.Args, exactjson.Strings(shaped.Stripped)
 	}
 	if edit.amount {
 		return "", "the amount is worked out in a new way"

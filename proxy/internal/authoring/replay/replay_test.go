@@ -5,11 +5,11 @@ import (
 	"strings"
 	"testing"
 
-	"countersign/proxy/internal/catalog"
+	"countersign/proxy/internal/authoring/explain"
+	"countersign/proxy/internal/authoring/replay"
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/explain"
-	"countersign/proxy/internal/gatewaytest"
-	"countersign/proxy/internal/replay"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 const (

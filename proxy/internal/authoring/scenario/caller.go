@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/identity"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // What stands in for the operator's file when a folder is tested alone.
@@ -76,7 +76,7 @@ func (r reader) checkAgainstOperator(c *Caller) {
 }
 
 func boundsOf(at *yamlfile.Node, kind string) identity.Bounds {
-	detail, given := at.Value().(exact.Object)
+	detail, given := at.Value().(exactjson.Object)
 	if !given {
 		return identity.Bounds{}
 	}

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Expect is what must be true after a step. Reasons go with Decision, and Writes
@@ -40,9 +40,9 @@ type Write struct {
 // Outcome is what a step came to.
 type Outcome struct {
 	At      yamlfile.Pos
-	Record  audit.Record // of its last decision; zero if it made none
-	Input   exact.Object // of that decision; nil if the rules were not reached
-	Code    string       // of the refusal that the caller or the person was given
+	Record  audit.Record     // of its last decision; zero if it made none
+	Input   exactjson.Object // of that decision; nil if the rules were not reached
+	Code    string           // of the refusal that the caller or the person was given
 	Message string
 	State   string
 	Result  any
@@ -63,12 +63,12 @@ func (c *comparison) failf(at *yamlfile.Node, format string, args ...any) {
 
 // same compares two JSON values, numbers by value.
 func (c *comparison) same(at *yamlfile.Node, key string, want, got any) {
-	if wanted, found := c.fill(string(exact.Canonical(want))), string(exact.Canonical(got)); wanted != found {
+	if wanted, found := c.fill(string(exactjson.Canonical(want))), string(exactjson.Canonical(got)); wanted != found {
 		c.failf(at.Key(key), "%s: expected %s, got %s", key, wanted, found)
 	}
 }
 
-func asSet(names []string) []any { return exact.Strings(slices.Sorted(slices.Values(names))) }
+func asSet(names []string) []any { return exactjson.Strings(slices.Sorted(slices.Values(names))) }
 
 func (c *comparison) step(step Step, got Outcome) {
 	want, at := step.Expect, step.At.Key("expect")
@@ -128,16 +128,16 @@ func (c *comparison) write(want Write, got request) {
 		c.same(want.At.Key("headers"), name, want.Headers[name], got.Header.Get(name))
 	}
 	var body any
-	_ = exact.Unmarshal([]byte(got.body), &body) // a body that is not JSON compares as null
+	_ = exactjson.Unmarshal([]byte(got.body), &body) // a body that is not JSON compares as null
 	if want.JSON != nil {
 		c.same(want.At, "json", want.JSON, body)
 	}
 	if want.Variables != nil {
-		variables, _ := exact.Lookup(body, "variables")
+		variables, _ := exactjson.Lookup(body, "variables")
 		c.same(want.At, "variables", want.Variables, variables)
 	}
 	if want.Form != nil {
-		wanted, found := exact.Object{}, exact.Object{}
+		wanted, found := exactjson.Object{}, exactjson.Object{}
 		for name, value := range want.Form {
 			wanted[name] = value
 		}

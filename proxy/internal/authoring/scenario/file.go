@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/config"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // File is one *_test.yaml.

@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/gate"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/problem"
 	"countersign/proxy/internal/server"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/problem"
 )
 
 // maxDue bounds the operations that one step advances.
@@ -134,11 +134,11 @@ func (p *run) call(ctx context.Context, step Step) error {
 	if err != nil {
 		return err
 	}
-	session, err := p.gateway.Gate.Open(ctx, principal, "req_"+exact.Key(step.At.Path()))
+	session, err := p.gateway.Gate.Open(ctx, principal, "req_"+exactjson.Key(step.At.Path()))
 	if err != nil {
 		return err
 	}
-	reply, err := session.Call(ctx, gate.Call{Tool: step.Call, Arguments: []exact.Object{step.Args}, IdempotencyKey: step.IdempotencyKey})
+	reply, err := session.Call(ctx, gate.Call{Tool: step.Call, Arguments: []exactjson.Object{step.Args}, IdempotencyKey: step.IdempotencyKey})
 	if p.outcome.Result = reply.Result; reply.Operation != nil {
 		p.outcome.State, p.outcome.Result = string(reply.Operation.State), reply.Operation.Result
 	}

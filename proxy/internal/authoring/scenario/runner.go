@@ -7,11 +7,11 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/cover"
 
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/policy"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/policy/engine"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // Runner holds a policy folder and its tests, and runs one of them at a time.
@@ -23,24 +23,24 @@ type Runner struct {
 	openStore func(dir string) (store.Store, error)
 	regoTests map[string]string
 	covered   *cover.Cover
-	input     exact.Object // of the decision under way
+	input     exactjson.Object // of the decision under way
 }
 
 // Open reads the folder at dir. The operator's file may be nil.
 func Open(operator *config.Config, dir string, openStore func(dir string) (store.Store, error)) (*Runner, error) {
 	r := &Runner{operator: operator, openStore: openStore, regoTests: map[string]string{}, covered: cover.New()}
 	options := catalog.Under(operator, dir)
-	options.Observer = policy.Observer{Tracer: r.covered, Input: func(_ string, input exact.Object) { r.input = input }}
+	options.Observer = engine.Observer{Tracer: r.covered, Input: func(_ string, input exactjson.Object) { r.input = input }}
 	var err error
 	if r.catalog, err = catalog.Open(options); err != nil {
 		return nil, err
 	}
-	files, err := catalog.ReadMatching(os.DirFS(dir), func(name string) bool { return IsFile(name) || policy.IsTest(name) })
+	files, err := catalog.ReadMatching(os.DirFS(dir), func(name string) bool { return IsFile(name) || engine.IsTest(name) })
 	if err != nil {
 		return nil, err
 	}
 	for name, text := range files {
-		if policy.IsTest(name) {
+		if engine.IsTest(name) {
 			r.regoTests[filepath.Join(dir, name)] = text
 		}
 	}
@@ -53,9 +53,9 @@ func (r *Runner) Catalog() *catalog.Catalog { return r.catalog }
 
 // Report is the result of a folder's tests.
 type Report struct {
-	Rego      []policy.TestResult
-	Scenarios []policy.TestResult
-	Coverage  []policy.Coverage // by both kinds together
+	Rego      []engine.TestResult
+	Scenarios []engine.TestResult
+	Coverage  []engine.Coverage // by both kinds together
 }
 
 // Test runs the Rego tests and the scenarios whose names are wanted.
@@ -73,7 +73,7 @@ func (r *Runner) Test(ctx context.Context, wanted func(name string) bool) (*Repo
 		if err != nil {
 			return nil, err
 		}
-		report.Scenarios = append(report.Scenarios, policy.TestResult{Pos: s.At.Pos, Name: s.Name, Failures: failures})
+		report.Scenarios = append(report.Scenarios, engine.TestResult{Pos: s.At.Pos, Name: s.Name, Failures: failures})
 	}
 	report.Coverage = r.catalog.Policy.Coverage(r.covered)
 	return report, nil

@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/gatewaytest"
 	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/store/sqlite"
+	"countersign/proxy/internal/test/gatewaytest"
 	"countersign/rego"
 )
 

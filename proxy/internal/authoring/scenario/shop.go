@@ -12,9 +12,9 @@ import (
 	"strings"
 	"sync"
 
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/upstream"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // writeCredential is what tells a write from a read, which can be a POST too.
@@ -127,7 +127,7 @@ func (r Reply) response(fill func(string) string) *http.Response {
 	if text, isText := r.Body.(string); isText {
 		body = text
 	} else if r.Body != nil {
-		body = string(exact.Encode(r.Body))
+		body = string(exactjson.Encode(r.Body))
 		header.Set("Content-Type", "application/json")
 	}
 	for name, value := range r.Headers {
@@ -137,4 +137,4 @@ func (r Reply) response(fill func(string) string) *http.Response {
 }
 
 // hostOf gives each upstream a host that cannot exist, whatever its name.
-func hostOf(upstream string) string { return exact.Key(upstream) + ".invalid" }
+func hostOf(upstream string) string { return exactjson.Key(upstream) + ".invalid" }

@@ -6,9 +6,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // stage returns the operator's file of a scenario's gateway, kept in dir. From the
@@ -18,13 +18,13 @@ func (r *Runner) stage(dir string, f *File) (*config.Config, error) {
 	if err := os.WriteFile(filepath.Join(dir, "write"), []byte(writeCredential), 0o600); err != nil {
 		return nil, err
 	}
-	upstreams := exact.Object{}
+	upstreams := exactjson.Object{}
 	for _, name := range upstreamsOf(r.catalog) {
 		upstreams[name] = r.stageUpstream(name)
 	}
-	c, err := config.Parse(filepath.Join(dir, "countersign.yaml"), exact.Encode(exact.Object{
-		"version": exact.Int(1), "environment": "test", "agents": exact.Object{}, "upstreams": upstreams,
-		"issuers": []any{exact.Object{"url": defaultIssuer, "tenants": []any{defaultTenant}, "audience": "countersign"}},
+	c, err := config.Parse(filepath.Join(dir, "countersign.yaml"), exactjson.Encode(exactjson.Object{
+		"version": exactjson.Int(1), "environment": "test", "agents": exactjson.Object{}, "upstreams": upstreams,
+		"issuers": []any{exactjson.Object{"url": defaultIssuer, "tenants": []any{defaultTenant}, "audience": "countersign"}},
 	}))
 	if err != nil {
 		return nil, err
@@ -42,8 +42,8 @@ func (r *Runner) stage(dir string, f *File) (*config.Config, error) {
 	return c, nil
 }
 
-func (r *Runner) stageUpstream(name string) exact.Object {
-	staged := exact.Object{"url": "https://" + hostOf(name), "write_auth": exact.Object{"bearer": exact.Object{"file": "write"}}}
+func (r *Runner) stageUpstream(name string) exactjson.Object {
+	staged := exactjson.Object{"url": "https://" + hostOf(name), "write_auth": exactjson.Object{"bearer": exactjson.Object{"file": "write"}}}
 	if r.operator != nil && r.operator.Upstreams[name].Timeout > 0 {
 		staged["timeout"] = r.operator.Upstreams[name].Timeout.String() // a send's deadline follows from it
 	}

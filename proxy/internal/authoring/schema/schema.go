@@ -14,13 +14,13 @@ import (
 	"strings"
 	"time"
 
-	"countersign/proxy/internal/catalog"
+	"countersign/proxy/internal/authoring/scenario"
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/policy"
-	"countersign/proxy/internal/scenario"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/policy/engine"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 	"countersign/rego"
 )
 
@@ -31,14 +31,14 @@ func Files(dir string) map[string][]byte {
 		"countersign.schema.json": document[config.Config](),
 		"tools.schema.json":       document[catalog.Catalog](),
 		"scenarios.schema.json":   document[scenario.File](),
-		"capabilities.json":       policy.Capabilities(),
+		"capabilities.json":       engine.Capabilities(),
 	} {
 		text, _ := json.MarshalIndent(value, "", "  ") // plain values
 		files[path.Join(dir, name)] = append(text, '\n')
 	}
 	names, _ := fs.Glob(rego.Library, "*.rego")
 	for _, name := range names {
-		if !policy.IsTest(name) {
+		if !engine.IsTest(name) {
 			files[path.Join(dir, "rego", name)], _ = rego.Library.ReadFile(name) // it is embedded
 		}
 	}
@@ -57,21 +57,21 @@ func Modeline(name, dir string) []byte {
 	return []byte("# yaml-language-server: $schema=" + strings.Repeat("../", strings.Count(name, "/")) + dir + "/" + kind + ".schema.json\n")
 }
 
-func document[T any]() exact.Object {
+func document[T any]() exactjson.Object {
 	schema := of(reflect.TypeFor[T]())
 	schema["$schema"] = "http://json-schema.org/draft-07/schema#"
 	return schema
 }
 
-func typed(kinds ...string) exact.Object { return exact.Object{"type": kinds} }
+func typed(kinds ...string) exactjson.Object { return exactjson.Object{"type": kinds} }
 
-func anyOf(schemas ...exact.Object) exact.Object { return exact.Object{"anyOf": schemas} }
+func anyOf(schemas ...exactjson.Object) exactjson.Object { return exactjson.Object{"anyOf": schemas} }
 
-func mapOf(values exact.Object) exact.Object {
-	return exact.Object{"type": "object", "additionalProperties": values}
+func mapOf(values exactjson.Object) exactjson.Object {
+	return exactjson.Object{"type": "object", "additionalProperties": values}
 }
 
-func of(t reflect.Type) exact.Object {
+func of(t reflect.Type) exactjson.Object {
 	if schema := custom(t); schema != nil {
 		return schema
 	}
@@ -83,19 +83,19 @@ func of(t reflect.Type) exact.Object {
 	case reflect.Map:
 		return mapOf(of(t.Elem()))
 	case reflect.Slice:
-		return exact.Object{"type": "array", "items": of(t.Elem())}
+		return exactjson.Object{"type": "array", "items": of(t.Elem())}
 	case reflect.Int, reflect.Int64:
-		return exact.Object{"type": "integer", "minimum": 0}
+		return exactjson.Object{"type": "integer", "minimum": 0}
 	case reflect.Bool:
 		return typed("boolean")
 	case reflect.String:
 		return typed("string", "number")
 	}
-	return exact.Object{}
+	return exactjson.Object{}
 }
 
-func ofStruct(t reflect.Type) exact.Object {
-	properties, required := exact.Object{}, []string{}
+func ofStruct(t reflect.Type) exactjson.Object {
+	properties, required := exactjson.Object{}, []string{}
 	for _, field := range reflect.VisibleFields(t) {
 		key, option, _ := strings.Cut(field.Tag.Get("yaml"), ",")
 		if key == "" || key == "-" {
@@ -108,18 +108,18 @@ func ofStruct(t reflect.Type) exact.Object {
 			required = append(required, key)
 		}
 	}
-	return exact.Object{"type": "object", "properties": properties, "required": required, "additionalProperties": false}
+	return exactjson.Object{"type": "object", "properties": properties, "required": required, "additionalProperties": false}
 }
 
 // custom describes the types that read their own YAML.
-func custom(t reflect.Type) exact.Object {
+func custom(t reflect.Type) exactjson.Object {
 	text := typed("string")
 	switch t {
 	case reflect.TypeFor[time.Duration]():
-		return exact.Object{"type": "string", "pattern": `^([0-9.]+(ns|us|µs|ms|s|m|h))+$`, "description": "A duration, such as 30s, 5m or 24h."}
+		return exactjson.Object{"type": "string", "pattern": `^([0-9.]+(ns|us|µs|ms|s|m|h))+$`, "description": "A duration, such as 30s, 5m or 24h."}
 	case reflect.TypeFor[config.Secret]():
-		return exact.Object{
-			"type": "object", "properties": exact.Object{"env": text, "file": text}, "additionalProperties": false,
+		return exactjson.Object{
+			"type": "object", "properties": exactjson.Object{"env": text, "file": text}, "additionalProperties": false,
 			"minProperties": 1, "maxProperties": 1, "description": "Where a secret is kept: {env: NAME} or {file: PATH}.",
 		}
 	case reflect.TypeFor[config.Name]():
@@ -129,25 +129,25 @@ func custom(t reflect.Type) exact.Object {
 	case reflect.TypeFor[catalog.Reply]():
 		return of(reflect.TypeFor[[]string]())
 	case reflect.TypeFor[catalog.Condition]():
-		return exact.Object{"type": []string{"string", "boolean"}, "description": "A Rego condition, such as ${response.status == 422}."}
+		return exactjson.Object{"type": []string{"string", "boolean"}, "description": "A Rego condition, such as ${response.status == 422}."}
 	case reflect.TypeFor[catalog.Template]():
-		return exact.Object{"description": "A value, in whose strings ${…} is Rego."}
+		return exactjson.Object{"description": "A value, in whose strings ${…} is Rego."}
 	case reflect.TypeFor[yamlfile.Node]():
-		return exact.Object{}
+		return exactjson.Object{}
 	}
 	return nil
 }
 
 // narrowed describes the keys of which the Go type says too little, by struct and key.
-func narrowed() map[string]exact.Object {
-	oneOf := func(choices ...string) exact.Object { return exact.Object{"enum": choices} }
-	return map[string]exact.Object{
+func narrowed() map[string]exactjson.Object {
+	oneOf := func(choices ...string) exactjson.Object { return exactjson.Object{"enum": choices} }
+	return map[string]exactjson.Object{
 		"Tool.risk":           oneOf(string(catalog.Read), string(catalog.Reversible), string(catalog.Irreversible)),
 		"Tool.unknown_fields": oneOf("strip", "reject"),
 		"Tool.args":           {"$ref": "http://json-schema.org/draft-07/schema#"},
-		"Tool.load": mapOf(anyOf(typed("string"), exact.Object{
+		"Tool.load": mapOf(anyOf(typed("string"), exactjson.Object{
 			"type": "object", "additionalProperties": false,
-			"properties": exact.Object{"resource": typed("string"), "id": exact.Object{}, "each": exact.Object{}},
+			"properties": exactjson.Object{"resource": typed("string"), "id": exactjson.Object{}, "each": exactjson.Object{}},
 		})),
 		"Budget.over":     oneOf("hold", "deny"),
 		"Budget.per":      {"type": "array", "items": oneOf("tenant", "subject", "agent", "task", "resource", "payee")},

@@ -10,10 +10,10 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"countersign/policies"
-	"countersign/proxy/internal/catalog"
+	"countersign/proxy/internal/authoring/scenario"
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/scenario"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 func validate(t *testing.T, name, text string) error {

@@ -23,7 +23,7 @@ import (
 	"countersign/proxy/internal/config"
 	"countersign/proxy/internal/keys"
 	"countersign/proxy/internal/ledger"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/value/problem"
 )
 
 const (

@@ -17,9 +17,9 @@ import (
 	"golang.org/x/oauth2"
 
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/identity"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/problem"
 )
 
 const (
@@ -134,9 +134,9 @@ func (p *provider) redeem(ctx context.Context, code string, proofs proofs) (*Ses
 
 // check adds what go-oidc leaves to its caller, and returns when the person
 // last proved who they are.
-func (p *provider) check(token *oidc.IDToken, claims exact.Object, nonce string) (time.Time, error) {
-	text, _ := exact.Text(claims["auth_time"])
-	seconds, stated := exact.Decimal(text)
+func (p *provider) check(token *oidc.IDToken, claims exactjson.Object, nonce string) (time.Time, error) {
+	text, _ := exactjson.Text(claims["auth_time"])
+	seconds, stated := exactjson.Decimal(text)
 	authTime, now := time.Unix(seconds.IntPart(), 0).UTC(), p.now()
 	switch party := claims["azp"]; {
 	case token.Nonce != nonce:
@@ -153,7 +153,7 @@ func (p *provider) check(token *oidc.IDToken, claims exact.Object, nonce string)
 	return authTime, nil
 }
 
-func userInfo(ctx context.Context, issuer *oidc.Provider, tokens *oauth2.Token, subject string) (exact.Object, error) {
+func userInfo(ctx context.Context, issuer *oidc.Provider, tokens *oauth2.Token, subject string) (exactjson.Object, error) {
 	info, err := issuer.UserInfo(ctx, oauth2.StaticTokenSource(tokens))
 	if err != nil {
 		return nil, err
@@ -165,13 +165,13 @@ func userInfo(ctx context.Context, issuer *oidc.Provider, tokens *oauth2.Token, 
 }
 
 // claimsOf keeps the digits of a numeric id, which a float would round.
-func claimsOf(read func(any) error) (exact.Object, error) {
+func claimsOf(read func(any) error) (exactjson.Object, error) {
 	var raw json.RawMessage
 	if err := read(&raw); err != nil {
 		return nil, err
 	}
-	value, err := exact.Decode(raw, exact.Generous)
-	claims, isObject := value.(exact.Object)
+	value, err := exactjson.Decode(raw, exactjson.Generous)
+	claims, isObject := value.(exactjson.Object)
 	if !isObject {
 		return nil, because(refused("The login provider's claims cannot be read."), err)
 	}

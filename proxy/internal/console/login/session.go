@@ -6,10 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // readingLife is how long after a login its pages can be read: one shift.
@@ -29,7 +29,7 @@ type Session struct {
 func (p *provider) life() time.Duration { return max(readingLife, p.maxAge()) }
 
 // sessionKey is a hash, so a copy of the store signs nobody in.
-func sessionKey(secret string) string { return "session/" + exact.Hash(secret) }
+func sessionKey(secret string) string { return "session/" + exactjson.Hash(secret) }
 
 // stored reads the record that the request's cookie names. Its Value is nil if there is none.
 func (s *Service) stored(r *http.Request) (*ledger.Doc[*Session], error) {

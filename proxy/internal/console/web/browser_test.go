@@ -13,7 +13,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 // tab is a page in real Chromium. The test fails if a script throws in it, or if

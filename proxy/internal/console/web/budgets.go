@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/desk"
-	"countersign/proxy/internal/money"
+	"countersign/proxy/internal/admin"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/value/money"
 )
 
 const shownCounters = 8
@@ -33,7 +33,7 @@ type meter struct {
 }
 
 func budgetsPage(v *visit) (*view, error) {
-	shown := &budgetsView{Tenant: cmp.Or(v.query("tenant"), v.seat.Tenant), Tenants: v.seat.Tenants(), Sample: desk.BudgetSample}
+	shown := &budgetsView{Tenant: cmp.Or(v.query("tenant"), v.seat.Tenant), Tenants: v.seat.Tenants(), Sample: admin.BudgetSample}
 	budgets, err := v.seat.Budgets(v.Context(), shown.Tenant)
 	for _, b := range budgets {
 		per := slices.DeleteFunc(slices.Sorted(slices.Values(b.Per)), func(per string) bool { return per == "tenant" })
@@ -46,7 +46,7 @@ func budgetsPage(v *visit) (*view, error) {
 	return &view{template: "budgets", Title: "Budgets", Tab: "budgets", Data: shown}, err
 }
 
-func meterOf(use desk.BudgetUse) meter {
+func meterOf(use admin.BudgetUse) meter {
 	m := meter{Of: strings.Join(use.Of, " · "), Used: grouped(use.Used), Max: grouped(use.Max) + " calls", Percent: use.Percent()}
 	m.Trace = use.Used > 0 && m.Percent == 0
 	if use.InFlight {

@@ -3,7 +3,7 @@ package web
 import (
 	"time"
 
-	"countersign/proxy/internal/trail"
+	"countersign/proxy/internal/audit/auditlog"
 )
 
 const (
@@ -13,13 +13,13 @@ const (
 
 // chart is one column an hour, in which allowed, held and refused calls are stacked.
 type chart struct {
-	Total   trail.Hour
+	Total   auditlog.Hour
 	Top     int64 // the count at the top edge
 	Columns []column
 }
 
 type column struct {
-	trail.Hour
+	auditlog.Hour
 	X    int
 	Bars []bar
 }
@@ -31,7 +31,7 @@ type bar struct {
 
 func (c column) End() time.Time { return c.Start.Add(time.Hour) }
 
-func chartOf(hours []trail.Hour) chart {
+func chartOf(hours []auditlog.Hour) chart {
 	var c chart
 	for _, h := range hours {
 		c.Total.Allowed += h.Allowed

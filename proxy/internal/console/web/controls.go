@@ -3,7 +3,7 @@ package web
 import (
 	"fmt"
 
-	"countersign/proxy/internal/desk"
+	"countersign/proxy/internal/admin"
 	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/ledger"
 )
@@ -17,7 +17,7 @@ type controlsView struct {
 	Tools       []string
 	Tenants     []string // none unless the person is the platform's
 	Revocations []ledger.Revoked
-	Policy      *desk.Policy
+	Policy      *admin.Policy
 }
 
 func controlsPage(v *visit) (_ *view, err error) {

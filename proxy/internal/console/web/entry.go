@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // entry is one value of a JSON document.
@@ -50,14 +50,14 @@ func joinKeys(keys []string) string {
 func flatten(value any, keys ...string) []entry {
 	var entries []entry
 	switch v := value.(type) {
-	case exact.Object:
+	case exactjson.Object:
 		if len(v) == 0 && len(keys) == 0 {
 			return nil
 		}
 		for _, key := range slices.Sorted(maps.Keys(v)) {
 			name := key
 			if key == "" || strings.ContainsAny(key, `.[]" `) {
-				name = string(exact.Encode(key))
+				name = string(exactjson.Encode(key))
 			}
 			entries = append(entries, flatten(v[key], append(slices.Clip(keys), name)...)...)
 		}
@@ -69,7 +69,7 @@ func flatten(value any, keys ...string) []entry {
 	if len(entries) > 0 {
 		return entries
 	}
-	leaf := entry{keys: keys, encoded: string(exact.Encode(value))}
+	leaf := entry{keys: keys, encoded: string(exactjson.Encode(value))}
 	if leaf.Value, _ = value.(string); leaf.Value == "" || strings.TrimSpace(leaf.Value) != leaf.Value {
 		leaf.Value = leaf.encoded // quotes show where white space begins and ends
 	}

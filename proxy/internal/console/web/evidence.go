@@ -9,13 +9,13 @@ import (
 	"strconv"
 	"strings"
 
-	"countersign/proxy/internal/catalog"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/money"
+	"countersign/proxy/internal/httpio"
 	"countersign/proxy/internal/operation"
+	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/upstream"
-	"countersign/proxy/internal/visible"
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/money"
+	"countersign/proxy/internal/value/safetext"
 )
 
 // evidence is a proposal, sorted by who says so.
@@ -36,7 +36,7 @@ type change struct {
 
 func evidenceOf(op *operation.Operation, tool *catalog.Tool) evidence {
 	e := evidence{Loaded: byParent(factsOf(&op.Proposal, tool)), Body: layOut(&op.Request)}
-	written, pinned := exact.Object{}, exact.Object{}
+	written, pinned := exactjson.Object{}, exactjson.Object{}
 	for name, value := range op.Args {
 		if pins(tool, name) {
 			pinned[name] = value
@@ -79,15 +79,15 @@ func factsOf(p *operation.Proposal, tool *catalog.Tool) []entry {
 
 // outline lists all of a proposal that can differ between revisions.
 func outline(p *operation.Proposal, tool *catalog.Tool) []entry {
-	headers := exact.Object{}
+	headers := exactjson.Object{}
 	for name, value := range p.Request.Header {
 		headers[name] = value
 	}
-	request := exact.Object{"method": p.Request.Method, "url": p.Request.URL(), "headers": headers, "body": p.Request.Body}
-	if body, err := exact.Decode([]byte(p.Request.Body), exact.Generous); err == nil {
+	request := exactjson.Object{"method": p.Request.Method, "url": p.Request.URL(), "headers": headers, "body": p.Request.Body}
+	if body, err := exactjson.Decode([]byte(p.Request.Body), exactjson.Generous); err == nil {
 		request["body"] = body
 	}
-	all := exact.Object{"args": p.Args, "request": request, "policy_version": p.Policy}
+	all := exactjson.Object{"args": p.Args, "request": request, "policy_version": p.Policy}
 	if a := p.Amount; a != nil {
 		if all["amount"] = amount(*a); a.Payee != "" {
 			all["payee"] = a.Payee
@@ -124,7 +124,7 @@ func layOut(r *upstream.Request) string {
 	if json.Indent(&out, []byte(r.Body), "", "  ") == nil {
 		return out.String()
 	}
-	if !strings.HasPrefix(r.Header["Content-Type"], wire.FormType) {
+	if !strings.HasPrefix(r.Header["Content-Type"], httpio.FormType) {
 		return r.Body
 	}
 	var lines []string
@@ -133,7 +133,7 @@ func layOut(r *upstream.Request) string {
 		if err != nil {
 			return r.Body
 		}
-		lines = append(lines, visible.Text(plain)) // or a line feed in a value would pass for a field
+		lines = append(lines, safetext.Text(plain)) // or a line feed in a value would pass for a field
 	}
 	return strings.Join(lines, "\n")
 }

@@ -5,16 +5,16 @@ import (
 	"slices"
 	"strings"
 
-	"countersign/proxy/internal/desk"
+	"countersign/proxy/internal/admin"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/visible"
+	"countersign/proxy/internal/value/safetext"
 )
 
 const listLength = 25
 
 type listView struct {
 	Rows     []row
-	Filter   desk.Filter
+	Filter   admin.Filter
 	Filtered bool
 	States   []operation.State
 	Tools    []string
@@ -62,21 +62,21 @@ func about(op *operation.Operation) string {
 		}
 		names = append(names, kind+" "+strings.Join(ids, ", "))
 	}
-	return visible.Text(strings.Join(names, " · "))
+	return safetext.Text(strings.Join(names, " · "))
 }
 
 func inboxPage(v *visit) (*view, error) {
-	list, err := listOf(v, desk.Filter{Awaiting: true})
+	list, err := listOf(v, admin.Filter{Awaiting: true})
 	return &view{template: "inbox", Title: "Inbox", Tab: "inbox", Data: list}, err
 }
 
 func operationsPage(v *visit) (*view, error) {
-	list, err := listOf(v, desk.Filter{State: operation.State(v.query("state")), Tenant: v.query("tenant")})
+	list, err := listOf(v, admin.Filter{State: operation.State(v.query("state")), Tenant: v.query("tenant")})
 	list.States, list.Tenants = operation.States(), v.seat.Tenants()
 	return &view{template: "operations", Title: "Operations", Tab: "operations", Data: list}, err
 }
 
-func listOf(v *visit, f desk.Filter) (*listView, error) {
+func listOf(v *visit, f admin.Filter) (*listView, error) {
 	f.Tool, f.From, f.Limit = v.query("tool"), v.query("next"), listLength
 	list := &listView{Filter: f, Filtered: f.State != "" || f.Tool != "" || f.Tenant != ""}
 	found, err := v.seat.Operations(v.Context(), f)

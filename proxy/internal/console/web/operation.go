@@ -3,9 +3,9 @@ package web
 import (
 	"slices"
 
-	"countersign/proxy/internal/desk"
+	"countersign/proxy/internal/admin"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/value/problem"
 )
 
 type operationView struct {
@@ -55,7 +55,7 @@ func operationPage(v *visit) (*view, error) {
 		Delayed: v.delayed(op),
 		Moving:  !op.State.Final() && op.State != operation.Held,
 	}
-	shown.CanResolve = v.seat.Has(desk.Operator) && !shown.Own && (op.State == operation.Unknown || op.State == operation.Pending)
+	shown.CanResolve = v.seat.Has(admin.Operator) && !shown.Own && (op.State == operation.Unknown || op.State == operation.Pending)
 	for _, h := range op.Holds {
 		shown.Holds = append(shown.Holds, holdView{h, min(op.Given(h), h.Count)})
 	}

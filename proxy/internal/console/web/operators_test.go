@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 func TestACandidatesToolCanBePausedFromThePage(t *testing.T) {

@@ -1,7 +1,7 @@
 package web
 
 import (
-	"countersign/proxy/internal/desk"
+	"countersign/proxy/internal/admin"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
 )
@@ -21,7 +21,7 @@ func overviewPage(v *visit) (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	unknown, err := v.seat.Operations(v.Context(), desk.Filter{State: operation.Unknown, Limit: shownUnknown})
+	unknown, err := v.seat.Operations(v.Context(), admin.Filter{State: operation.Unknown, Limit: shownUnknown})
 	if err != nil {
 		return nil, err
 	}

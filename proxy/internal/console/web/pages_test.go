@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
 	"countersign/proxy/internal/server"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 func TestOnlyTheConsolesOwnFormsAct(t *testing.T) {

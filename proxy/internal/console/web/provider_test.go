@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 // startProvider runs npm's oidc-provider. It returns the issuer's URL, and a

@@ -7,13 +7,13 @@ import (
 	"net/url"
 	"time"
 
+	"countersign/proxy/internal/admin"
 	"countersign/proxy/internal/console/login"
-	"countersign/proxy/internal/desk"
+	"countersign/proxy/internal/httpio"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/problem"
-	"countersign/proxy/internal/visible"
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/value/problem"
+	"countersign/proxy/internal/value/safetext"
 )
 
 // view is what a template is given. A page fills in the first four fields.
@@ -28,7 +28,7 @@ type view struct {
 	Oversees    bool   // an operator or an auditor
 	Operates    bool   // an operator
 	Again       string // where to sign in afresh, and come back
-	Waiting     desk.Page
+	Waiting     admin.Page
 	Pauses      []ledger.Pause
 	Notice      string
 	Refusal     *problem.Problem
@@ -54,7 +54,7 @@ func (s *Site) functions() template.FuncMap {
 		},
 		"relative": func(t time.Time) string { return relative(t.Sub(s.desk.Ledger.Now())) },
 		"soon":     func(t time.Time) bool { return t.Sub(s.desk.Ledger.Now()) < 10*time.Minute },
-		"line":     visible.Text, "text": marked, "words": words, "span": span, "money": amount, "count": grouped,
+		"line":     safetext.Text, "text": marked, "words": words, "span": span, "money": amount, "count": grouped,
 		"state": stateName, "reason": reasonName, "why": reasonText, "initial": initial, "pause": pauseText, "event": eventName,
 	}
 }
@@ -74,7 +74,7 @@ func (s *Site) present(v *visit, p page) {
 
 // fail shows an error in the place of a page.
 func (s *Site) fail(v *visit, err error) {
-	p := wire.Told(s.log, err, wire.RequestID(v.w))
+	p := httpio.Told(s.log, err, httpio.RequestID(v.w))
 	title := "That did not work"
 	switch p.Code {
 	case problem.NotFound:
@@ -93,18 +93,18 @@ func (s *Site) render(v *visit, status int, shown *view) {
 	}
 	var page bytes.Buffer
 	if err := s.templates.ExecuteTemplate(&page, shown.template+".html", shown); err != nil {
-		wire.Fail(v.w, s.log, err)
+		httpio.Fail(v.w, s.log, err)
 		return
 	}
-	wire.Write(v.w, status, "text/html; charset=utf-8", page.Bytes())
+	httpio.Write(v.w, status, "text/html; charset=utf-8", page.Bytes())
 }
 
 // frame adds what surrounds every page. If the store fails here, the menu only
 // lacks its count and the page its banner.
 func (s *Site) frame(v *visit, shown *view) {
 	shown.Environment, shown.Session, shown.Again = s.desk.Config.Environment, v.session, s.loginURL(v.URL.RequestURI(), true)
-	shown.Oversees, shown.Operates = v.seat.Has(desk.Operator, desk.Auditor), v.seat.Has(desk.Operator)
-	shown.Waiting, _ = v.seat.Operations(v.Context(), desk.Filter{Awaiting: true})
+	shown.Oversees, shown.Operates = v.seat.Has(admin.Operator, admin.Auditor), v.seat.Has(admin.Operator)
+	shown.Waiting, _ = v.seat.Operations(v.Context(), admin.Filter{Awaiting: true})
 	if shown.Oversees {
 		shown.Pauses, _ = v.seat.Pauses(v.Context())
 	}

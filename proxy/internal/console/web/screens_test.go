@@ -13,7 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 const hookSecret = "whsec_0123456789abcdef"

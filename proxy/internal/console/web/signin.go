@@ -6,8 +6,8 @@ import (
 	"net/url"
 
 	"countersign/proxy/internal/console/login"
-	"countersign/proxy/internal/problem"
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/httpio"
+	"countersign/proxy/internal/value/problem"
 )
 
 type signInView struct {
@@ -67,7 +67,7 @@ func (s *Site) callback(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Site) failSignIn(v *visit, err error, next string) {
-	s.log.Warn("a sign-in failed", "request_id", wire.RequestID(v.w), "error", err)
+	s.log.Warn("a sign-in failed", "request_id", httpio.RequestID(v.w), "error", err)
 	p := problem.From(err, "")
 	if p.Code == problem.InvalidToken {
 		p.Code = problem.Denied // a 401 would call for a challenge

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"countersign/proxy/internal/admin"
 	"countersign/proxy/internal/console/login"
-	"countersign/proxy/internal/desk"
-	"countersign/proxy/internal/problem"
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/httpio"
+	"countersign/proxy/internal/value/problem"
 )
 
 const (
@@ -23,7 +23,7 @@ type visit struct {
 	*http.Request
 	w       http.ResponseWriter
 	session *login.Session
-	seat    *desk.Seat
+	seat    *admin.Seat
 	now     time.Time
 	form    url.Values
 	refusal *problem.Problem // of the form that was just sent
@@ -33,7 +33,7 @@ func (s *Site) visit(w http.ResponseWriter, r *http.Request) (*visit, error) {
 	v := &visit{Request: r, w: w, now: s.desk.Ledger.Now()}
 	var err error
 	if v.session, err = s.login.Session(r); v.session != nil {
-		v.seat = s.desk.Seat(v.session.Person, wire.RequestID(w))
+		v.seat = s.desk.Seat(v.session.Person, httpio.RequestID(w))
 	}
 	return v, err
 }
@@ -88,7 +88,7 @@ func (s *Site) act(p page, known actions) http.HandlerFunc {
 			notice, err = do(v)
 		}
 		if err != nil {
-			v.refusal = wire.Told(s.log, err, wire.RequestID(w))
+			v.refusal = httpio.Told(s.log, err, httpio.RequestID(w))
 			s.present(v, p)
 			return
 		}
@@ -99,7 +99,7 @@ func (s *Site) act(p page, known actions) http.HandlerFunc {
 
 // readForm accepts only a form that this console showed to this person.
 func (v *visit) readForm() error {
-	body, err := wire.Body(v.Request, maxForm)
+	body, err := httpio.Body(v.Request, maxForm)
 	if err != nil {
 		return err
 	}

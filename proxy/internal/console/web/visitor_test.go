@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
 	"countersign/proxy/internal/server"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 const (

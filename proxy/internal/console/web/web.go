@@ -18,10 +18,10 @@ import (
 	"net/url"
 	"time"
 
+	"countersign/proxy/internal/admin"
 	"countersign/proxy/internal/console/login"
-	"countersign/proxy/internal/desk"
 	"countersign/proxy/internal/keys"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/value/problem"
 )
 
 //go:embed templates assets
@@ -32,7 +32,7 @@ const contentPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; 
 
 // Site is safe for concurrent use.
 type Site struct {
-	desk      *desk.Desk
+	desk      *admin.Desk
 	login     *login.Service
 	log       *slog.Logger
 	base      string // the path of the console's public URL, which a proxy in front takes off
@@ -41,7 +41,7 @@ type Site struct {
 }
 
 // New returns the handler of every path that the API leaves.
-func New(d *desk.Desk, ring *keys.Ring, log *slog.Logger) *Site {
+func New(d *admin.Desk, ring *keys.Ring, log *slog.Logger) *Site {
 	s := &Site{desk: d, login: login.New(d.Config, d.Ledger, ring), log: log}
 	public, _ := url.Parse(d.Config.PublicURL.Console) // the operator's file has been checked
 	s.base = public.EscapedPath()

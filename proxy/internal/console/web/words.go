@@ -10,16 +10,16 @@ import (
 	"unicode/utf8"
 
 	"countersign/proxy/internal/ledger"
-	"countersign/proxy/internal/money"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/visible"
+	"countersign/proxy/internal/value/money"
+	"countersign/proxy/internal/value/safetext"
 )
 
 // marked is the one place that writes HTML by hand: text, escaped, with a mark
 // around each hidden character that it spells out.
 func marked(text string) template.HTML {
 	var out strings.Builder
-	for part, spelt := range visible.Parts(text) {
+	for part, spelt := range safetext.Parts(text) {
 		if part = template.HTMLEscapeString(part); spelt {
 			part = `<mark title="A hidden character">` + part + `</mark>`
 		}
@@ -30,7 +30,7 @@ func marked(text string) template.HTML {
 
 // words turns a name such as large_refund into "Large refund".
 func words(name string) string {
-	name = visible.Text(strings.ReplaceAll(name, "_", " "))
+	name = safetext.Text(strings.ReplaceAll(name, "_", " "))
 	_, size := utf8.DecodeRuneInString(name)
 	return strings.ToUpper(name[:size]) + name[size:]
 }
@@ -153,5 +153,5 @@ func pauseText(p ledger.Pause) string {
 	if p.What == ledger.Proposals {
 		text = "New proposals are paused"
 	}
-	return visible.Text(fmt.Sprintf("%s for %s in %s", text, cmp.Or(p.Tool, "every tool"), cmp.Or(p.Tenant, "every tenant")))
+	return safetext.Text(fmt.Sprintf("%s for %s in %s", text, cmp.Or(p.Tool, "every tool"), cmp.Or(p.Tenant, "every tenant")))
 }

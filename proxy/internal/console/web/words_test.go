@@ -8,12 +8,12 @@ import (
 	"testing"
 	"time"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/money"
-	"countersign/proxy/internal/trail"
+	"countersign/proxy/internal/audit/auditlog"
+	"countersign/proxy/internal/httpio"
 	"countersign/proxy/internal/upstream"
-	"countersign/proxy/internal/visible"
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/money"
+	"countersign/proxy/internal/value/safetext"
 )
 
 func TestWords(t *testing.T) {
@@ -29,7 +29,7 @@ func TestWords(t *testing.T) {
 		{relative(-61 * time.Minute), "1 h 1 min ago"},
 		{span(720 * time.Hour), "30 days"},
 		{words("émile_\u202e") + words("") + initial(""), "Émile <U+202E>"},
-		{layOut(&upstream.Request{Header: map[string]string{"Content-Type": wire.FormType}, Body: "a%5Bb%5D=1%0Aamount%3D2&c=3"}), "a[b]=1<U+000A>amount=2\nc=3"},
+		{layOut(&upstream.Request{Header: map[string]string{"Content-Type": httpio.FormType}, Body: "a%5Bb%5D=1%0Aamount%3D2&c=3"}), "a[b]=1<U+000A>amount=2\nc=3"},
 	} {
 		if c[0] != c[1] {
 			t.Errorf("got %q, want %q", c[0], c[1])
@@ -39,7 +39,7 @@ func TestWords(t *testing.T) {
 
 func TestCompareMissesNoChange(t *testing.T) {
 	entries := func(document string) []entry {
-		value, err := exact.Decode([]byte(document), exact.Generous)
+		value, err := exactjson.Decode([]byte(document), exactjson.Generous)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -56,7 +56,7 @@ func TestCompareMissesNoChange(t *testing.T) {
 }
 
 func TestTheChartStacksAndHidesNoCall(t *testing.T) {
-	c := chartOf([]trail.Hour{{}, {Allowed: 1500, Held: 200, Refused: 1}})
+	c := chartOf([]auditlog.Hour{{}, {Allowed: 1500, Held: 200, Refused: 1}})
 	want := []bar{{"allowed", 250, 750}, {"held", 150, 100}, {"refused", 140, 10}}
 	if c.Top != 2000 || len(c.Columns[0].Bars) != 0 || !slices.Equal(c.Columns[1].Bars, want) {
 		t.Errorf("the chart is %+v", c)
@@ -68,7 +68,7 @@ func FuzzMarkedIsOnlyText(f *testing.F) {
 	marks, markup := regexp.MustCompile(`<mark title="A hidden character">|</mark>`), regexp.MustCompile(`[<>"']`)
 	f.Fuzz(func(t *testing.T, text string) {
 		bare := marks.ReplaceAllString(string(marked(text)), "")
-		if markup.MatchString(bare) || html.UnescapeString(bare) != visible.Lines(text) {
+		if markup.MatchString(bare) || html.UnescapeString(bare) != safetext.Lines(text) {
 			t.Errorf("%q becomes %q", text, marked(text))
 		}
 	})

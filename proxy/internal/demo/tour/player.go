@@ -11,8 +11,8 @@ import (
 
 	"countersign/proxy/internal/audit"
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // player sends the story's requests and prints what really came of them. After
@@ -59,7 +59,7 @@ func (p *player) scene(title, text string) {
 }
 
 // play returns the reply.
-func (p *player) play(s step) exact.Object {
+func (p *player) play(s step) exactjson.Object {
 	if p.err != nil {
 		return nil
 	}
@@ -92,7 +92,7 @@ func (p *player) play(s step) exact.Object {
 	return reply
 }
 
-func (p *player) send(s step) (status int, requestID string, reply exact.Object) {
+func (p *player) send(s step) (status int, requestID string, reply exactjson.Object) {
 	method, path, _ := strings.Cut(s.request, " ")
 	base := p.stage.agents
 	if strings.HasPrefix(path, "/api/") {
@@ -118,7 +118,7 @@ func (p *player) send(s step) (status int, requestID string, reply exact.Object)
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)
 	if err == nil {
-		err = exact.Unmarshal(data, &reply)
+		err = exactjson.Unmarshal(data, &reply)
 	}
 	if err != nil {
 		p.failf("the reply: %w", err)
@@ -135,7 +135,7 @@ func (p *player) decision(requestID string) *audit.Record {
 	}
 	for _, entry := range entries {
 		var record audit.Record
-		if exact.Unmarshal(entry.Line, &record) == nil && record.Event == audit.Decision && record.Request == requestID {
+		if exactjson.Unmarshal(entry.Line, &record) == nil && record.Event == audit.Decision && record.Request == requestID {
 			return &record
 		}
 	}
@@ -201,7 +201,7 @@ func (p *player) showShop(wantWrites int) {
 	}
 }
 
-func (p *player) showReply(status int, reply exact.Object, names []string) {
+func (p *player) showReply(status int, reply exactjson.Object, names []string) {
 	text := spaced(reply)
 	if names != nil {
 		var fields []string
@@ -215,7 +215,7 @@ func (p *player) showReply(status int, reply exact.Object, names []string) {
 	p.row("reply", plain, fmt.Sprintf("%d %s", status, text))
 }
 
-func field(reply exact.Object, name string) string {
-	text, _ := exact.Text(reply[name])
+func field(reply exactjson.Object, name string) string {
+	text, _ := exactjson.Text(reply[name])
 	return text
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // style is an ANSI graphic rendition.
@@ -69,7 +69,7 @@ func (p printer) received(r demo.Request) {
 func spaced(value any) string {
 	var out strings.Builder
 	quoted, escaped := false, false
-	for _, c := range string(exact.Encode(value)) {
+	for _, c := range string(exactjson.Encode(value)) {
 		out.WriteRune(c)
 		switch {
 		case escaped:

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/money"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/money"
 )
 
 type fields = map[string]string

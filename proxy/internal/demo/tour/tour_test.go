@@ -11,9 +11,9 @@ import (
 
 	"countersign/proxy"
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/demo/tour"
 	"countersign/proxy/internal/store/sqlite"
-	"countersign/proxy/internal/tour"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 func check(t *testing.T, err error) {

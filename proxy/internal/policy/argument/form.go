@@ -5,8 +5,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/problem"
 )
 
 // texts are the values of one name in a path, query or form. Only the schema
@@ -17,7 +17,7 @@ type texts []string
 type group map[string]any
 
 // Form reads a query or a form body, in which a[b][0]=c nests.
-func Form(encoded string, limits exact.Limits) (exact.Object, error) {
+func Form(encoded string, limits exactjson.Limits) (exactjson.Object, error) {
 	if strings.Count(encoded, "&") >= limits.Items {
 		return nil, problem.New(problem.TooLarge, "A query or form is past the limit of %d fields.", limits.Items)
 	}
@@ -31,11 +31,11 @@ func Form(encoded string, limits exact.Limits) (exact.Object, error) {
 // FormCost returns about how much memory Form will need. Each bracket can make an object.
 func FormCost(encoded string) int64 {
 	brackets := strings.Count(encoded, "[") + strings.Count(encoded, "%5B") + strings.Count(encoded, "%5b")
-	return int64(2*len(encoded) + (brackets+strings.Count(encoded, "&"))*exact.ObjectCost)
+	return int64(2*len(encoded) + (brackets+strings.Count(encoded, "&"))*exactjson.ObjectCost)
 }
 
 // Values is Form for names and values that are already decoded.
-func Values(values url.Values, limits exact.Limits) (exact.Object, error) {
+func Values(values url.Values, limits exactjson.Limits) (exactjson.Object, error) {
 	root := group{}
 	for name, list := range values {
 		if !utf8.ValidString(name) || !utf8.ValidString(strings.Join(list, " ")) {

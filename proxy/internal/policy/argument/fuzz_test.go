@@ -4,9 +4,9 @@ import (
 	"errors"
 	"testing"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/problem"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/problem"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 const testSchema = `
@@ -28,7 +28,7 @@ $defs:
       why: {anyOf: [{enum: [broken]}, {type: string}]}
 `
 
-var testLimits = exact.Limits{Depth: 8, Items: 50}
+var testLimits = exactjson.Limits{Depth: 8, Items: 50}
 
 func compile(t testing.TB) *Schema {
 	t.Helper()
@@ -46,18 +46,18 @@ func TestAFormAndItsJSONGiveTheSameArguments(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	body, _ := exact.Decode([]byte(`{"id": "O-1", "amount": "10.5", "gift": true, "tags": ["a", "b"], "lines": [{"sku": "MUG", "count": 2.0, "price": 0}], "labels": {"0": 7}, "x": {"y": 1}}`), testLimits)
-	for _, parts := range [][]exact.Object{{form}, {body.(exact.Object)}, {form, body.(exact.Object)}} {
-		shaped, err := compile(t).Shape(exact.Object{"user": "u"}, parts...)
-		if got := string(exact.Encode(shaped.Args)); err != nil || got != want || !exact.Equal(exact.Strings(shaped.Stripped), []any{"lines.price", "x"}) {
+	body, _ := exactjson.Decode([]byte(`{"id": "O-1", "amount": "10.5", "gift": true, "tags": ["a", "b"], "lines": [{"sku": "MUG", "count": 2.0, "price": 0}], "labels": {"0": 7}, "x": {"y": 1}}`), testLimits)
+	for _, parts := range [][]exactjson.Object{{form}, {body.(exactjson.Object)}, {form, body.(exactjson.Object)}} {
+		shaped, err := compile(t).Shape(exactjson.Object{"user": "u"}, parts...)
+		if got := string(exactjson.Encode(shaped.Args)); err != nil || got != want || !exactjson.Equal(exactjson.Strings(shaped.Stripped), []any{"lines.price", "x"}) {
 			t.Errorf("got %s, stripped of %v: %v", got, shaped.Stripped, err)
 		}
 	}
 }
 
 func TestMaskHidesWhatTheAgentWasFreeToWrite(t *testing.T) {
-	args, _ := exact.Decode([]byte(`{"id": "O-1", "amount": 1, "note": "n", "tags": ["a"], "lines": [{"sku": "MUG", "why": "w"}], "labels": {"k": 1}, "user": "u"}`), testLimits)
-	got := exact.Encode(compile(t).Mask(args.(exact.Object), func(any) string { return "#" }))
+	args, _ := exactjson.Decode([]byte(`{"id": "O-1", "amount": 1, "note": "n", "tags": ["a"], "lines": [{"sku": "MUG", "why": "w"}], "labels": {"k": 1}, "user": "u"}`), testLimits)
+	got := exactjson.Encode(compile(t).Mask(args.(exactjson.Object), func(any) string { return "#" }))
 	if want := `{"amount":1,"id":"O-1","labels":"#","lines":[{"sku":"MUG","why":"#"}],"note":"#","tags":["a"],"user":"u"}`; string(got) != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
@@ -69,17 +69,17 @@ func FuzzShape(f *testing.F) {
 	f.Add("id=O-1&lines[0][sku]=A&tags=a", `{"amount": "1.50", "user": "u"}`)
 	f.Add("id=O-1&id=O-2&user=v", `{"ID": 1, "labels": {"a": 1e3}}`)
 	f.Add("lines[1][]=x&lines=&[]=&a[[]]=%ff", `{"id": "O-1", "amount": 1e-99}`)
-	s, pinned := compile(f), exact.Object{"user": "u"}
+	s, pinned := compile(f), exactjson.Object{"user": "u"}
 	f.Fuzz(func(t *testing.T, query, body string) {
 		form, _ := Form(query, testLimits)
-		value, _ := exact.Decode([]byte(body), testLimits)
-		object, _ := value.(exact.Object)
+		value, _ := exactjson.Decode([]byte(body), testLimits)
+		object, _ := value.(exactjson.Object)
 		shaped, err := s.Shape(pinned, form, object)
 		if _, refused := errors.AsType[*problem.Problem](err); refused || errors.Is(err, ErrPinned) {
 			return
 		}
 		again, againErr := s.Shape(pinned, shaped.Args)
-		if err != nil || againErr != nil || shaped.Args["user"] != "u" || len(again.Stripped) > 0 || !exact.Equal(again.Args, shaped.Args) {
+		if err != nil || againErr != nil || shaped.Args["user"] != "u" || len(again.Stripped) > 0 || !exactjson.Equal(again.Args, shaped.Args) {
 			t.Fatalf("shaped to %v (%v), and again to %v (%v)", shaped, err, again, againErr)
 		}
 	})

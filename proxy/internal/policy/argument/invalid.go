@@ -12,8 +12,8 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/problem"
 )
 
 const maxFieldErrors = 20
@@ -71,7 +71,7 @@ func explain(failure jsonschema.ErrorKind) string {
 	case *kind.Format:
 		return "must have the format " + k.Want
 	case *kind.Enum:
-		return "must be one of " + string(exact.Encode(k.Want))
+		return "must be one of " + string(exactjson.Encode(k.Want))
 	case *kind.Minimum:
 		return "must be at least " + bound(k.Want)
 	case *kind.Maximum:

@@ -11,9 +11,9 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/policy"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/policy/engine"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 const schemaURL = "urn:countersign:args"
@@ -21,7 +21,7 @@ const schemaURL = "urn:countersign:args"
 // Schema is a tool's `args`.
 type Schema struct {
 	// Published is the JSON Schema that agents see: without pinned arguments.
-	Published exact.Object
+	Published exactjson.Object
 
 	root   view
 	pinned []string
@@ -31,10 +31,10 @@ type Schema struct {
 // Compile reads a JSON Schema (2020-12), reporting mistakes at their nodes.
 // With reject, an undeclared field is an error instead of being stripped.
 func Compile(at *yamlfile.Node, pinned []string, reject bool) *Schema {
-	s := &Schema{Published: exact.Object{}, pinned: pinned, reject: reject}
+	s := &Schema{Published: exactjson.Object{}, pinned: pinned, reject: reject}
 	if at.IsMapping() {
 		checkKeywords(at)
-		s.Published = at.Value().(exact.Object)
+		s.Published = at.Value().(exactjson.Object)
 	} else if at.Present() {
 		at.Errorf("expected a JSON Schema, with \"properties\"")
 	}
@@ -65,9 +65,9 @@ func Compile(at *yamlfile.Node, pinned []string, reject bool) *Schema {
 func (s *Schema) hide(pinned []string) {
 	s.Published["type"] = "object"
 	if s.Published["properties"] == nil {
-		s.Published["properties"] = exact.Object{}
+		s.Published["properties"] = exactjson.Object{}
 	}
-	if properties, ok := s.Published["properties"].(exact.Object); ok {
+	if properties, ok := s.Published["properties"].(exactjson.Object); ok {
 		maps.DeleteFunc(properties, func(name string, _ any) bool { return slices.Contains(pinned, name) })
 	}
 	if required, ok := s.Published["required"].([]any); ok {
@@ -130,7 +130,7 @@ func (s *Schema) Declares(name string) bool {
 }
 
 // Outline returns the arguments' shape, as policies and expressions see them.
-func (s *Schema) Outline() *policy.Shape {
+func (s *Schema) Outline() *engine.Shape {
 	const depth = 8 // a schema can refer to itself
 	outline := s.root.outline(depth)
 	if outline != nil && outline.Fields != nil {
@@ -153,7 +153,7 @@ func (s *Schema) FreeText(path []string) bool {
 }
 
 // Mask returns a copy of shaped arguments in which hide has replaced all free text.
-func (s *Schema) Mask(args exact.Object, hide func(any) string) exact.Object {
+func (s *Schema) Mask(args exactjson.Object, hide func(any) string) exactjson.Object {
 	masked := maps.Clone(args)
 	for name, value := range args {
 		if !slices.Contains(s.pinned, name) {

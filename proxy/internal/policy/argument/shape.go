@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/problem"
 )
 
 // The names of stripped fields are the agent's own text, and go to the audit.
@@ -24,7 +24,7 @@ var ErrPinned = errors.New("differs from its pinned value")
 
 // Shaped is a call's arguments, and the paths of the fields that were dropped.
 type Shaped struct {
-	Args     exact.Object
+	Args     exactjson.Object
 	Stripped []string
 }
 
@@ -39,11 +39,11 @@ type shaper struct {
 
 // Shape merges the parts of a request, which it does not change. Its error is
 // ErrPinned or a *problem.Problem; Stripped is set with an error too.
-func (s *Schema) Shape(pinned exact.Object, parts ...exact.Object) (Shaped, error) {
+func (s *Schema) Shape(pinned exactjson.Object, parts ...exactjson.Object) (Shaped, error) {
 	if s.root == nil { // only a stored policy version is used in spite of its mistakes
 		return Shaped{}, errors.New("the tool's schema does not compile")
 	}
-	given := exact.Object{}
+	given := exactjson.Object{}
 	for _, part := range parts {
 		for name, value := range part {
 			if earlier, again := given[name]; again {
@@ -82,11 +82,11 @@ func (s *Schema) Shape(pinned exact.Object, parts ...exact.Object) (Shaped, erro
 
 // Cost returns about how much memory Shape and the rest of a call will need for
 // the parts that are still Raw. What is stripped is never built.
-func (s *Schema) Cost(parts ...exact.Object) (bytes int64) {
+func (s *Schema) Cost(parts ...exactjson.Object) (bytes int64) {
 	const copies = 3 // the arguments, those of the audit, and the rules' or the validator's view of them
 	for _, part := range parts {
 		for name, value := range part {
-			if raw, ok := value.(exact.Raw); ok && s.Declares(name) {
+			if raw, ok := value.(exactjson.Raw); ok && s.Declares(name) {
 				bytes += copies * raw.Cost
 			}
 		}
@@ -103,14 +103,14 @@ func spells(given, want any) bool {
 		return !slices.ContainsFunc(v, func(text string) bool { return !spells(text, want) })
 	case group:
 		return false
-	case exact.Raw:
+	case exactjson.Raw:
 		given = v.Decode()
 	}
-	a, isScalar := exact.Text(given)
-	if b, ok := exact.Text(want); isScalar && ok {
+	a, isScalar := exactjson.Text(given)
+	if b, ok := exactjson.Text(want); isScalar && ok {
 		return a == b
 	}
-	return exact.Equal(given, want)
+	return exactjson.Equal(given, want)
 }
 
 func (sh *shaper) malformed(format string, args ...any) {
@@ -120,7 +120,7 @@ func (sh *shaper) malformed(format string, args ...any) {
 }
 
 // checkCase refuses names that a case-blind parser would take for one.
-func (sh *shaper) checkCase(object exact.Object) {
+func (sh *shaper) checkCase(object exactjson.Object) {
 	seen := make(map[string]bool, len(object))
 	for name := range object {
 		folded := strings.ToLower(strings.ToUpper(name))
@@ -131,8 +131,8 @@ func (sh *shaper) checkCase(object exact.Object) {
 	}
 }
 
-func (sh *shaper) fields(v view, given exact.Object, prefix string) exact.Object {
-	kept := make(exact.Object, len(given))
+func (sh *shaper) fields(v view, given exactjson.Object, prefix string) exactjson.Object {
+	kept := make(exactjson.Object, len(given))
 	for name, value := range given {
 		if field := v.field(name); len(field) > 0 {
 			kept[name] = sh.value(field, value, prefix+name)
@@ -145,21 +145,21 @@ func (sh *shaper) fields(v view, given exact.Object, prefix string) exact.Object
 
 func (sh *shaper) value(v view, given any, path string) any {
 	switch given := given.(type) {
-	case exact.Raw:
+	case exactjson.Raw:
 		return sh.value(v, given.Open(), path)
 	case twice:
 		return sh.one(v, given[:], path)
 	case texts:
 		if v.allows("array") {
-			return sh.value(v, exact.Strings(given), path)
+			return sh.value(v, exactjson.Strings(given), path)
 		}
-		return sh.one(v, exact.Strings(given), path)
+		return sh.one(v, exactjson.Strings(given), path)
 	case group:
 		if list, ok := given.list(); ok && v.allows("array") {
 			return sh.value(v, list, path)
 		}
-		return sh.value(v, exact.Object(given), path)
-	case exact.Object:
+		return sh.value(v, exactjson.Object(given), path)
+	case exactjson.Object:
 		sh.checkCase(given)
 		return sh.fields(v, given, path+".")
 	case []any:
@@ -169,10 +169,10 @@ func (sh *shaper) value(v view, given any, path string) any {
 		}
 		return list
 	case json.Number:
-		number, ok := exact.Number(string(given))
+		number, ok := exactjson.Number(string(given))
 		if !ok {
-			sh.invalid = append(sh.invalid, problem.Field{Name: printable(path), Message: fmt.Sprintf("has more than %d digits", exact.MaxNumberLength)})
-			return exact.Int(1) // stands in, so that the validator does no arithmetic on it
+			sh.invalid = append(sh.invalid, problem.Field{Name: printable(path), Message: fmt.Sprintf("has more than %d digits", exactjson.MaxNumberLength)})
+			return exactjson.Int(1) // stands in, so that the validator does no arithmetic on it
 		}
 		return number
 	case string:
@@ -185,7 +185,7 @@ func (sh *shaper) value(v view, given any, path string) any {
 func (sh *shaper) one(v view, values []any, path string) any {
 	first := sh.value(v, values[0], path)
 	for _, other := range values[1:] {
-		if !exact.Equal(first, sh.value(v, other, path)) {
+		if !exactjson.Equal(first, sh.value(v, other, path)) {
 			sh.malformed("The field %.80q is given twice, with two values.", path)
 		}
 	}
@@ -197,7 +197,7 @@ func convert(v view, text string) any {
 	if v.allows("string") {
 		return text
 	}
-	if number, ok := exact.Number(text); ok && (v.allows("number") || v.allows("integer")) {
+	if number, ok := exactjson.Number(text); ok && (v.allows("number") || v.allows("integer")) {
 		return number
 	}
 	if (text == "true" || text == "false") && v.allows("boolean") {

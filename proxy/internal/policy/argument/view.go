@@ -5,8 +5,8 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/policy"
+	"countersign/proxy/internal/policy/engine"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // view is every schema that may describe one value, with $ref, allOf and their
@@ -110,8 +110,8 @@ func (v view) mask(value any, hide func(any) string) any {
 			masked[i] = v.item(i).mask(item, hide)
 		}
 		return masked
-	case exact.Object:
-		masked := make(exact.Object, len(value))
+	case exactjson.Object:
+		masked := make(exactjson.Object, len(value))
 		for name, field := range value {
 			if !slices.Contains(v.names(), name) {
 				return hide(value) // the agent chose its keys too
@@ -123,7 +123,7 @@ func (v view) mask(value any, hide func(any) string) any {
 	return value
 }
 
-func (v view) outline(depth int) *policy.Shape {
+func (v view) outline(depth int) *engine.Shape {
 	var kinds []string
 	for _, kind := range []string{"object", "array", "string", "boolean", "null", "number"} {
 		if v.allows(kind) || (kind == "number" && v.allows("integer")) {
@@ -133,7 +133,7 @@ func (v view) outline(depth int) *policy.Shape {
 	if len(kinds) != 1 || depth == 0 {
 		return nil
 	}
-	shape := &policy.Shape{Type: kinds[0]}
+	shape := &engine.Shape{Type: kinds[0]}
 	hasOpenKeys := slices.ContainsFunc(v, func(s *jsonschema.Schema) bool {
 		_, open := s.AdditionalProperties.(*jsonschema.Schema)
 		return open || len(s.PatternProperties) > 0
@@ -142,7 +142,7 @@ func (v view) outline(depth int) *policy.Shape {
 	case shape.Type == "array" && !slices.ContainsFunc(v, func(s *jsonschema.Schema) bool { return s.PrefixItems != nil }):
 		shape.Items = v.item(0).outline(depth - 1)
 	case shape.Type == "object" && !hasOpenKeys:
-		shape.Fields = map[string]*policy.Shape{}
+		shape.Fields = map[string]*engine.Shape{}
 		for _, name := range v.names() {
 			shape.Fields[name] = v.field(name).outline(depth - 1)
 			if !slices.Contains(v[0].Required, name) {

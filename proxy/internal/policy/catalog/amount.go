@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/money"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/money"
 )
 
 // Amount says what a call moves, and what it may not pass.
@@ -31,7 +31,7 @@ func (c *compiler) compileAmount(t *Tool) {
 }
 
 // Eval returns the amount, which is positive.
-func (a *Amount) Eval(roots exact.Object) (*money.Amount, error) {
+func (a *Amount) Eval(roots exactjson.Object) (*money.Amount, error) {
 	currency, err := a.Currency.Text(roots)
 	if err != nil {
 		return nil, err
@@ -53,16 +53,16 @@ func (a *Amount) Eval(roots exact.Object) (*money.Amount, error) {
 }
 
 // Balance returns `at_most`, which the amount must have.
-func (a *Amount) Balance(roots exact.Object) (int64, error) { return a.AtMost.minorUnits(roots) }
+func (a *Amount) Balance(roots exactjson.Object) (int64, error) { return a.AtMost.minorUnits(roots) }
 
-func (t *Template) minorUnits(roots exact.Object) (int64, error) {
+func (t *Template) minorUnits(roots exactjson.Object) (int64, error) {
 	value, err := t.Eval(roots)
 	if err != nil {
 		return 0, err
 	}
 	// Text is refused: "10" is more likely a shop's decimal than ten cents.
 	number, _ := value.(json.Number)
-	plain, _ := exact.Number(string(number))
+	plain, _ := exactjson.Number(string(number))
 	minor, err := plain.Int64()
 	if err != nil {
 		return 0, t.wrap(errors.New("expected a whole number of minor units"))
@@ -82,8 +82,8 @@ func (a *Amount) Arguments() []string {
 }
 
 // AmountValue returns an amount as policies and expressions see it.
-func AmountValue(a *money.Amount) exact.Object {
-	value := exact.Object{"minor": exact.Int(a.Minor), "currency": a.Currency}
+func AmountValue(a *money.Amount) exactjson.Object {
+	value := exactjson.Object{"minor": exactjson.Int(a.Minor), "currency": a.Currency}
 	if a.Payee != "" {
 		value["payee"] = a.Payee
 	}

@@ -4,9 +4,9 @@ import (
 	"strings"
 	"time"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/policy"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/policy/engine"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Approval says who confirms a held call.
@@ -34,7 +34,7 @@ func (c *compiler) compileApproval(a *Approval, t *Tool) {
 	}
 	if t != nil {
 		c.compileTemplate(a.Summary, t.sendRoots())
-		checkPaths(a.At.Key("review"), policy.Object(fields{"facts": factsShape(t.Loads)}))
+		checkPaths(a.At.Key("review"), engine.Object(fields{"facts": factsShape(t.Loads)}))
 	} else if a.Summary != nil || a.Review != nil || a.Expires != 0 {
 		a.At.Errorf("summary, review and expires belong to the tool's approval")
 	}
@@ -50,11 +50,11 @@ func (t *Tool) Expires() time.Duration {
 
 // Reviewed returns the facts that an approval is bound to, by path; or nil if
 // it is bound to all of them.
-func (t *Tool) Reviewed(facts exact.Object) exact.Object {
+func (t *Tool) Reviewed(facts exactjson.Object) exactjson.Object {
 	if t.Approval == nil || t.Approval.Review == nil {
 		return nil
 	}
-	reviewed := exact.Object{}
+	reviewed := exactjson.Object{}
 	for _, path := range t.Approval.Review {
 		reviewed[path] = pick(facts, strings.Split(path, ".")[1:])
 	}
@@ -62,7 +62,7 @@ func (t *Tool) Reviewed(facts exact.Object) exact.Object {
 }
 
 // Summary returns the line that approvers see first, or "".
-func (t *Tool) Summary(roots exact.Object) (string, error) {
+func (t *Tool) Summary(roots exactjson.Object) (string, error) {
 	if t.Approval == nil {
 		return "", nil
 	}

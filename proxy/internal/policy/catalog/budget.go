@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // MaxCount is the largest limit. Stores add exactly up to twice this.

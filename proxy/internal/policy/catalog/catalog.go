@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/money"
-	"countersign/proxy/internal/policy"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/policy/engine"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/money"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 const defaultMaxTTL = 15 * time.Minute
@@ -36,8 +36,8 @@ type Catalog struct {
 
 	Version string
 	Files   Files
-	Data    exact.Object
-	Policy  *policy.Policy
+	Data    exactjson.Object
+	Policy  *engine.Policy
 	// Warnings are about what version 2 would refuse or decide otherwise, and about
 	// rules that can be dropped silently.
 	Warnings []yamlfile.Finding
@@ -65,7 +65,7 @@ type Options struct {
 	Upstreams  []string      // the names that requests may use; nil for any
 	Claims     []string      // the keys of principal.claims; nil for any
 	PolicyTime time.Duration // the limit of one evaluation
-	Observer   policy.Observer
+	Observer   engine.Observer
 	// Stored is for a version that has served. Operations that were sent under it
 	// depend on it, so it loads even if today's checks would refuse it. A part that
 	// no longer compiles gives an error when it is used.
@@ -100,11 +100,11 @@ type compiler struct {
 // mistakes the error is a *yamlfile.Report of all of them, and the Catalog, if
 // any, is fit only for a checker to look at.
 func Compile(files Files, options Options) (*Catalog, error) {
-	c := &compiler{Catalog: &Catalog{Files: files, Version: files.Version(), Data: exact.Object{}, dir: options.Dir}, options: options}
+	c := &compiler{Catalog: &Catalog{Files: files, Version: files.Version(), Data: exactjson.Object{}, dir: options.Dir}, options: options}
 	root := c.parse(toolsFile)
 	if root == nil {
 		c.readData()
-		policy.CheckSyntax(c.modules(), &c.report)
+		engine.CheckSyntax(c.modules(), &c.report)
 		return nil, c.report.Err()
 	}
 	root.Decode(c.Catalog)
@@ -121,15 +121,15 @@ func Compile(files Files, options Options) (*Catalog, error) {
 	dropEmpty(root.Key("budgets"), c.Budgets)
 
 	// Rules need the shape of each tool's input, and expressions need the rules.
-	source := policy.Source{
+	source := engine.Source{
 		Version2: c.Version2(), Modules: c.modules(), Data: c.Data, DataFile: c.path(dataFile), DataBroken: c.dataBroken,
-		Inputs: map[string]*policy.Shape{}, Currencies: c.Currencies, Timeout: options.PolicyTime, Observer: options.Observer,
+		Inputs: map[string]*engine.Shape{}, Currencies: c.Currencies, Timeout: options.PolicyTime, Observer: options.Observer,
 	}
 	for name, tool := range c.Tools {
 		c.outlineTool(name, tool)
 		source.Inputs[name] = tool.inputShape()
 	}
-	c.Policy = policy.Compile(source, &c.report)
+	c.Policy = engine.Compile(source, &c.report)
 	for name, resource := range c.Resources {
 		c.compileResource(name, resource)
 	}
@@ -178,7 +178,7 @@ func (c *compiler) readData() {
 	}
 	switch root := c.parse(dataFile); {
 	case root.IsMapping():
-		c.Data = root.Value().(exact.Object)
+		c.Data = root.Value().(exactjson.Object)
 	case root == nil:
 		c.dataBroken = true
 	case root.Present():

@@ -7,9 +7,9 @@ import (
 	"path"
 	"strings"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/policy"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/policy/engine"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 const (
@@ -35,7 +35,7 @@ func Open(options Options) (*Catalog, error) {
 // ReadFiles returns the files of a folder that take part in decisions.
 func ReadFiles(folder fs.FS) (Files, error) {
 	files, err := ReadMatching(folder, func(name string) bool {
-		return name == toolsFile || name == dataFile || (path.Ext(name) == ".rego" && !policy.IsTest(name))
+		return name == toolsFile || name == dataFile || (path.Ext(name) == ".rego" && !engine.IsTest(name))
 	})
 	if _, ok := files[toolsFile]; !ok && err == nil {
 		return nil, fmt.Errorf("there is no %s in it", toolsFile)
@@ -95,9 +95,9 @@ func (r *reader) visit(name string) error {
 
 // Version returns the policy version of the files.
 func (f Files) Version() string {
-	content := make(exact.Object, len(f))
+	content := make(exactjson.Object, len(f))
 	for name, text := range f {
 		content[name] = text
 	}
-	return exact.Hash(content)[:16]
+	return exactjson.Hash(content)[:16]
 }

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // Whatever is split can be put together again, so no text is lost or becomes Rego.
@@ -70,9 +70,9 @@ func FuzzBuild(f *testing.F) {
 		if !utf8.ValidString(v) {
 			return // no door lets it in
 		}
-		roots := exact.Object{"args": exact.Object{"v": v, "o": exact.Object{v: "x"}}}
-		var body exact.Object
-		if r, err := c.Tools["json"].Send.Build(roots); err != nil || exact.Unmarshal([]byte(r.Body), &body) != nil || len(body) != 1 || body["v"] != "<"+v+">" {
+		roots := exactjson.Object{"args": exactjson.Object{"v": v, "o": exactjson.Object{v: "x"}}}
+		var body exactjson.Object
+		if r, err := c.Tools["json"].Send.Build(roots); err != nil || exactjson.Unmarshal([]byte(r.Body), &body) != nil || len(body) != 1 || body["v"] != "<"+v+">" {
 			t.Fatalf("the JSON body is %v, %v", body, err)
 		}
 		r, err := c.Tools["form"].Send.Build(roots)

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // A guard is something in a folder that rests on stored state: a budget, a write's

@@ -3,7 +3,7 @@ package catalog
 import (
 	"slices"
 
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Field is one value that a request carries.

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"slices"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/policy"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/policy/engine"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // maxEach bounds a list load whose ids come from facts, which have no schema.
@@ -21,8 +21,8 @@ type Load struct {
 
 	Name     string
 	Resource *Resource
-	Used     *exact.Selection // of the reply's body
-	Wave     int              // loads of one wave need only the facts of earlier waves
+	Used     *exactjson.Selection // of the reply's body
+	Wave     int                  // loads of one wave need only the facts of earlier waves
 }
 
 func (c *compiler) outlineLoads(t *Tool) {
@@ -43,11 +43,11 @@ func (c *compiler) outlineLoads(t *Tool) {
 	}
 }
 
-func factsShape(loads []*Load) *policy.Shape {
-	facts := policy.Object(nil)
+func factsShape(loads []*Load) *engine.Shape {
+	facts := engine.Object(nil)
 	for _, load := range loads {
 		if facts.Fields[load.Name] = load.Resource.shape(); load.Each != nil {
-			facts.Fields[load.Name] = policy.List(load.Resource.shape())
+			facts.Fields[load.Name] = engine.List(load.Resource.shape())
 		}
 	}
 	return facts
@@ -56,7 +56,7 @@ func factsShape(loads []*Load) *policy.Shape {
 func (c *compiler) compileLoads(t *Tool) {
 	for i, load := range t.Loads {
 		earlier := t.Loads[:i]
-		roots := policy.Roots{"args": t.Args.Outline(), "principal": t.principal, "facts": factsShape(earlier)}
+		roots := engine.Roots{"args": t.Args.Outline(), "principal": t.principal, "facts": factsShape(earlier)}
 		c.compileTemplate(load.ID, roots)
 		c.compileTemplate(load.Each, roots)
 		for _, ref := range slices.Concat(load.ID.Refs(), load.Each.Refs()) {
@@ -75,7 +75,7 @@ func (c *compiler) compileLoads(t *Tool) {
 }
 
 // IDs returns the ids to fetch: one, or those of `each`.
-func (l *Load) IDs(roots exact.Object) ([]any, error) {
+func (l *Load) IDs(roots exactjson.Object) ([]any, error) {
 	if l.Each == nil {
 		id, err := l.ID.Eval(roots)
 		return []any{id}, err

@@ -15,7 +15,7 @@ const refundRules = "create_refund.rego"
 
 func compileExample(t testing.TB, edits ...edit) (*Catalog, error) {
 	t.Helper()
-	files, err := ReadFiles(os.DirFS("../../../testdata/example/policy"))
+	files, err := ReadFiles(os.DirFS("../../../../testdata/example/policy"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Names are what a tool, a resource or a budget is called, and used to be called.

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/upstream"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Outcome says what a reply to a write means.
@@ -79,7 +79,7 @@ func (c *compiler) compileOutcome(t *Tool) {
 
 // Judge reads the reply to a write. Whatever is not clear is Unknown, because
 // real shops answer 400 or 500 after moving money.
-func (t *Tool) Judge(roots exact.Object, reply *upstream.Response) Observation {
+func (t *Tool) Judge(roots exactjson.Object, reply *upstream.Response) Observation {
 	roots = With(roots, "response", reply.Value())
 	retry, retryErr := t.Outcome.Retry.holds(roots)
 	refused, err := t.Outcome.Refused.holds(roots)
@@ -104,7 +104,7 @@ func unknown(reply *upstream.Response, why error) Observation {
 	return Observation{Verdict: Unknown, Status: reply.Status, RetryAt: reply.RetryAt, Note: why.Error()}
 }
 
-func find(template *Template, roots exact.Object, reply *upstream.Response) ([]any, error) {
+func find(template *Template, roots exactjson.Object, reply *upstream.Response) ([]any, error) {
 	if template == nil {
 		return []any{reply.Body}, nil
 	}
@@ -115,7 +115,7 @@ func find(template *Template, roots exact.Object, reply *upstream.Response) ([]a
 	return []any{value}, err
 }
 
-func (t *Tool) judgeMatches(roots exact.Object, reply *upstream.Response, matches []any) Observation {
+func (t *Tool) judgeMatches(roots exactjson.Object, reply *upstream.Response, matches []any) Observation {
 	if len(matches) != 1 {
 		return unknown(reply, fmt.Errorf(`"find" has %d matches`, len(matches)))
 	}

@@ -4,14 +4,14 @@ import (
 	"slices"
 	"strings"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // In every dotted path of tools.yaml, a key under a list means that key in each item.
 
 // Reply is the tree of paths that an agent may see.
-type Reply struct{ paths exact.Selection }
+type Reply struct{ paths exactjson.Selection }
 
 // UnmarshalNode reads a list of dotted paths.
 func (r *Reply) UnmarshalNode(n *yamlfile.Node) {
@@ -33,7 +33,7 @@ func (r *Reply) Cut(result any) any {
 	if visible, ok := r.paths.Cut(result); ok && visible != nil {
 		return visible
 	}
-	return exact.Object{}
+	return exactjson.Object{}
 }
 
 // pick returns what is at a path, or nil.
@@ -48,7 +48,7 @@ func pick(value any, path []string) any {
 		}
 		return picked
 	}
-	object, _ := value.(exact.Object)
+	object, _ := value.(exactjson.Object)
 	return pick(object[path[0]], path[1:])
 }
 
@@ -65,9 +65,9 @@ func replace(value, original any, path []string, hide func(any) string) any {
 			replaced[i] = replace(item, original.([]any)[i], path, hide)
 		}
 		return replaced
-	case exact.Object:
+	case exactjson.Object:
 		if member, present := v[path[0]]; present {
-			return With(v, path[0], replace(member, original.(exact.Object)[path[0]], path[1:], hide))
+			return With(v, path[0], replace(member, original.(exactjson.Object)[path[0]], path[1:], hide))
 		}
 	}
 	return value

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"time"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/policy"
+	"countersign/proxy/internal/policy/engine"
 	"countersign/proxy/internal/upstream"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // Reconcile says how to learn an outcome that the reply did not give.
@@ -49,8 +49,8 @@ func (c *compiler) compileReconcile(t *Tool) {
 		at.Errorf(`"webhook" and "watch" only make a lookup due, so they need a "lookup"`)
 	}
 	if r.Webhook != nil {
-		c.compileTemplate(r.Webhook.Operation, policy.Roots{"event": nil})
-		c.compileConditions(policy.Roots{"event": nil}, r.Webhook.Ignore)
+		c.compileTemplate(r.Webhook.Operation, engine.Roots{"event": nil})
+		c.compileConditions(engine.Roots{"event": nil}, r.Webhook.Ignore)
 	}
 	if r.Resend != nil && t.Send != nil && !Mentions(t.Send.Refs(), "operation", "key") {
 		at.Key("resend").Errorf("the request carries no ${operation.key}, so sending it again would do it twice")
@@ -59,7 +59,7 @@ func (c *compiler) compileReconcile(t *Tool) {
 
 // JudgeLookup reads a lookup's reply. No match proves nothing, unless the
 // listing is complete; the caller must still know that it began late enough.
-func (t *Tool) JudgeLookup(roots exact.Object, reply *upstream.Response) Observation {
+func (t *Tool) JudgeLookup(roots exactjson.Object, reply *upstream.Response) Observation {
 	l := t.Reconcile.Lookup
 	roots = With(roots, "response", reply.Value())
 	if err := l.check(roots, reply); err != nil {
@@ -92,7 +92,7 @@ func (t *Tool) OperationOf(event any) string {
 	if t.Reconcile.Webhook == nil {
 		return ""
 	}
-	id, _ := t.Reconcile.Webhook.Operation.Text(exact.Object{"event": event})
+	id, _ := t.Reconcile.Webhook.Operation.Text(exactjson.Object{"event": event})
 	return id
 }
 
@@ -102,7 +102,7 @@ func (c *Catalog) Ignores(upstream string, event any) bool {
 	ignored := false
 	for _, t := range c.Tools {
 		if hook := t.Reconcile.Webhook; hook != nil && t.Send.Upstream == upstream {
-			if ignored, _ = hook.Ignore.holds(exact.Object{"event": event}); !ignored {
+			if ignored, _ = hook.Ignore.holds(exactjson.Object{"event": event}); !ignored {
 				return false
 			}
 		}

@@ -11,10 +11,10 @@ import (
 	"strings"
 
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/policy"
+	"countersign/proxy/internal/policy/engine"
 	"countersign/proxy/internal/upstream"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Request says how to build a request to an upstream.
@@ -34,7 +34,7 @@ type Request struct {
 	Missing  *Condition `yaml:"missing"`
 	NoEffect bool       `yaml:"no_effect"`
 
-	Used *exact.Selection // of the reply's body; for a fetch, each Load has its own
+	Used *exactjson.Selection // of the reply's body; for a fetch, each Load has its own
 
 	method string
 	target text
@@ -51,7 +51,7 @@ func cutLine(at *yamlfile.Node, line string) (method, target string) {
 	return method, target
 }
 
-func (c *compiler) compileRequest(r *Request, roots policy.Roots, write bool) {
+func (c *compiler) compileRequest(r *Request, roots engine.Roots, write bool) {
 	if known := c.options.Upstreams; known != nil && r.Upstream != "" && !slices.Contains(known, r.Upstream) {
 		r.At.Key("upstream").Errorf("the operator's file has no upstream %q%s", r.Upstream, yamlfile.Suggest(r.Upstream, known))
 	}
@@ -81,7 +81,7 @@ func (c *compiler) compileRequest(r *Request, roots policy.Roots, write bool) {
 	c.compileConditions(withResponse(roots), r.OK, r.Missing)
 }
 
-func (c *compiler) compileBody(r *Request, roots policy.Roots) {
+func (c *compiler) compileBody(r *Request, roots engine.Roots) {
 	if (r.JSON != nil && r.Form != nil) || (r.GraphQL != nil && (r.JSON != nil || r.Form != nil)) {
 		r.At.Errorf("give only one of json, form and graphql")
 	}
@@ -105,7 +105,7 @@ func (r *Request) Refs() [][]string {
 }
 
 // Build makes the request. The same roots always give the same bytes.
-func (r *Request) Build(roots exact.Object) (*upstream.Request, error) {
+func (r *Request) Build(roots exactjson.Object) (*upstream.Request, error) {
 	path, err := r.path(roots)
 	if err != nil {
 		return nil, err
@@ -133,7 +133,7 @@ func (r *Request) Build(roots exact.Object) (*upstream.Request, error) {
 	return built, nil
 }
 
-func (r *Request) path(roots exact.Object) (string, error) {
+func (r *Request) path(roots exactjson.Object) (string, error) {
 	path, err := r.target.join(roots, func(before, value string) (string, error) {
 		if strings.Contains(before, "?") {
 			return url.QueryEscape(value), nil
@@ -160,43 +160,43 @@ func (r *Request) path(roots exact.Object) (string, error) {
 
 func isSlash(r rune) bool { return r == '/' || r == '\\' }
 
-func (r *Request) body(roots exact.Object) (body, contentType string, err error) {
+func (r *Request) body(roots exactjson.Object) (body, contentType string, err error) {
 	switch {
 	case r.JSON != nil:
 		value, err := r.JSON.Eval(roots)
-		return string(exact.Encode(value)), "application/json", err
+		return string(exactjson.Encode(value)), "application/json", err
 	case r.Form != nil:
 		form, err := r.Form.object(roots)
 		return encodeForm(form, false), "application/x-www-form-urlencoded", err
 	case r.GraphQL != nil:
 		variables, err := r.GraphQL.Variables.object(roots)
-		return string(exact.Encode(exact.Object{"query": r.GraphQL.Query, "variables": variables})), "application/json", err
+		return string(exactjson.Encode(exactjson.Object{"query": r.GraphQL.Query, "variables": variables})), "application/json", err
 	}
 	return "", "", nil
 }
 
 // encodeForm nests with brackets. A list repeats its name in a query, or where
 // the name ends in []; elsewhere its items are numbered.
-func encodeForm(object exact.Object, query bool) string {
+func encodeForm(object exactjson.Object, query bool) string {
 	values := url.Values{}
 	var add func(name string, value any)
 	add = func(name string, value any) {
 		switch v := value.(type) {
-		case exact.Object:
+		case exactjson.Object:
 			for key, member := range v {
 				// An agent's key must not close the bracket and name another field.
 				add(name+"["+strings.NewReplacer("[", "%5B", "]", "%5D").Replace(key)+"]", member)
 			}
 		case []any:
 			for i, item := range v {
-				if _, scalar := exact.Text(item); scalar && (query || strings.HasSuffix(name, "[]")) {
+				if _, scalar := exactjson.Text(item); scalar && (query || strings.HasSuffix(name, "[]")) {
 					add(name, item)
 				} else {
 					add(name+"["+strconv.Itoa(i)+"]", item)
 				}
 			}
 		default:
-			s, _ := exact.Text(v)
+			s, _ := exactjson.Text(v)
 			values.Add(name, s)
 		}
 	}

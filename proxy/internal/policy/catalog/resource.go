@@ -6,10 +6,10 @@ import (
 	"net/http"
 	"slices"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/policy"
+	"countersign/proxy/internal/policy/engine"
 	"countersign/proxy/internal/upstream"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 var (
@@ -32,7 +32,7 @@ type Resource struct {
 
 func (c *compiler) compileResource(name string, r *Resource) {
 	r.Name = name
-	roots := policy.Roots{"id": nil, "principal": c.principalShape()}
+	roots := engine.Roots{"id": nil, "principal": c.principalShape()}
 	c.compileRequest(&r.Fetch, roots, false)
 	c.compileMapping(r.Facts, withResponse(roots))
 	facts := r.At.Key("facts")
@@ -47,11 +47,11 @@ func (c *compiler) compileResource(name string, r *Resource) {
 // HasTenant reports whether the resource says whose it is.
 func (r *Resource) HasTenant() bool { return slices.Contains(r.Facts.keys(), "tenant") }
 
-func (r *Resource) shape() *policy.Shape {
+func (r *Resource) shape() *engine.Shape {
 	if r == nil {
 		return nil
 	}
-	shape := policy.Object(nil)
+	shape := engine.Object(nil)
 	for _, name := range r.Facts.keys() {
 		if shape.Fields[name] = nil; !r.Facts.At.Key(name).Present() {
 			shape.WithOptional(name) // it is written with a "?"
@@ -61,7 +61,7 @@ func (r *Resource) shape() *policy.Shape {
 }
 
 // Read takes the facts from a fetch's reply. Roots are those of the fetch.
-func (r *Resource) Read(roots exact.Object, reply *upstream.Response, id, tenant string) (exact.Object, error) {
+func (r *Resource) Read(roots exactjson.Object, reply *upstream.Response, id, tenant string) (exactjson.Object, error) {
 	roots = With(roots, "response", reply.Value())
 	if err := r.Fetch.check(roots, reply); err != nil {
 		return nil, err
@@ -73,11 +73,11 @@ func (r *Resource) Read(roots exact.Object, reply *upstream.Response, id, tenant
 	if err != nil {
 		return nil, err
 	}
-	if found, _ := exact.Text(facts["id"]); found != id {
+	if found, _ := exactjson.Text(facts["id"]); found != id {
 		return nil, fmt.Errorf("%w: the reply has another id", ErrMissing)
 	}
 	if owner, stated := facts["tenant"]; stated {
-		if found, _ := exact.Text(owner); found != tenant {
+		if found, _ := exactjson.Text(owner); found != tenant {
 			return nil, fmt.Errorf("%w: it is another tenant's", ErrMissing)
 		}
 	}
@@ -85,13 +85,13 @@ func (r *Resource) Read(roots exact.Object, reply *upstream.Response, id, tenant
 }
 
 // Check judges the reply to a read: nil, ErrMissing or ErrNotOK.
-func (r *Request) Check(roots exact.Object, reply *upstream.Response) error {
+func (r *Request) Check(roots exactjson.Object, reply *upstream.Response) error {
 	return r.check(With(roots, "response", reply.Value()), reply)
 }
 
-func (r *Request) check(roots exact.Object, reply *upstream.Response) error {
+func (r *Request) check(roots exactjson.Object, reply *upstream.Response) error {
 	if r.GraphQL != nil {
-		if failures, _ := exact.Lookup(reply.Body, "errors"); !reply.OK() || (failures != nil && !exact.Equal(failures, []any{})) {
+		if failures, _ := exactjson.Lookup(reply.Body, "errors"); !reply.OK() || (failures != nil && !exactjson.Equal(failures, []any{})) {
 			return fmt.Errorf("%w: GraphQL errors, with status %d", ErrNotOK, reply.Status)
 		}
 	} else if reply.Status == http.StatusNotFound || reply.Status == http.StatusGone {

@@ -4,42 +4,42 @@ import (
 	"maps"
 	"time"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/policy"
+	"countersign/proxy/internal/policy/engine"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // This file says what policies and expressions can refer to. The gate builds
 // the values that have these shapes.
 
-type fields = map[string]*policy.Shape
+type fields = map[string]*engine.Shape
 
-func (c *compiler) principalShape() *policy.Shape {
-	var claims *policy.Shape
+func (c *compiler) principalShape() *engine.Shape {
+	var claims *engine.Shape
 	if c.options.Claims != nil {
-		claims = policy.Object(nil)
+		claims = engine.Object(nil)
 		claims.Hint = `claims are those under an issuer's "claims.extra" in the operator's file`
 		for _, name := range c.options.Claims {
 			claims.WithOptional(name).Fields[name] = nil
 		}
 	}
-	return policy.Object(fields{
-		"issuer": policy.Text(), "subject": policy.Text(), "tenant": policy.Text(), "agent": policy.Text(),
-		"roles": policy.List(policy.Text()), "scopes": policy.List(policy.Text()), "claims": claims,
+	return engine.Object(fields{
+		"issuer": engine.Text(), "subject": engine.Text(), "tenant": engine.Text(), "agent": engine.Text(),
+		"roles": engine.List(engine.Text()), "scopes": engine.List(engine.Text()), "claims": claims,
 	})
 }
 
-func amountShape() *policy.Shape {
-	return policy.Object(fields{"minor": policy.Number(), "currency": policy.Text(), "payee": policy.Text()}).WithOptional("payee")
+func amountShape() *engine.Shape {
+	return engine.Object(fields{"minor": engine.Number(), "currency": engine.Text(), "payee": engine.Text()}).WithOptional("payee")
 }
 
-func (t *Tool) inputShape() *policy.Shape {
-	input := policy.Object(fields{
-		"tool": policy.Text(), "risk": policy.Text(), "environment": policy.Text(), "now": policy.Number(),
-		"args": t.Args.Outline(), "stripped": policy.List(policy.Text()),
+func (t *Tool) inputShape() *engine.Shape {
+	input := engine.Object(fields{
+		"tool": engine.Text(), "risk": engine.Text(), "environment": engine.Text(), "now": engine.Number(),
+		"args": t.Args.Outline(), "stripped": engine.List(engine.Text()),
 		"principal": t.principal, "facts": factsShape(t.Loads),
-		"task": policy.Object(fields{"id": policy.Text(), "called": policy.List(policy.Text())}),
-		"spend": policy.Object(fields{
-			"currency": policy.Text(), "max_amount": policy.Number(), "daily_cap": policy.Number(), "payees": policy.List(policy.Text()),
+		"task": engine.Object(fields{"id": engine.Text(), "called": engine.List(engine.Text())}),
+		"spend": engine.Object(fields{
+			"currency": engine.Text(), "max_amount": engine.Number(), "daily_cap": engine.Number(), "payees": engine.List(engine.Text()),
 		}),
 	}).WithOptional("task", "spend")
 	if t.Amount != nil {
@@ -55,16 +55,16 @@ type Circumstances struct {
 	Stripped    []string
 	TaskID      string // "" without a task
 	Called      []string
-	Spend       exact.Object // nil without one
+	Spend       exactjson.Object // nil without one
 }
 
 // Input returns what the rules see. The roots are args, principal, facts and any amount.
-func (t *Tool) Input(roots exact.Object, c Circumstances) exact.Object {
+func (t *Tool) Input(roots exactjson.Object, c Circumstances) exactjson.Object {
 	input := maps.Clone(roots)
-	input["tool"], input["risk"], input["stripped"] = t.Name, string(t.Risk), exact.Strings(c.Stripped)
-	input["environment"], input["now"] = c.Environment, exact.Int(c.Now.UnixNano())
+	input["tool"], input["risk"], input["stripped"] = t.Name, string(t.Risk), exactjson.Strings(c.Stripped)
+	input["environment"], input["now"] = c.Environment, exactjson.Int(c.Now.UnixNano())
 	if c.TaskID != "" {
-		input["task"] = exact.Object{"id": c.TaskID, "called": exact.Strings(c.Called)}
+		input["task"] = exactjson.Object{"id": c.TaskID, "called": exactjson.Strings(c.Called)}
 	}
 	if c.Spend != nil {
 		input["spend"] = c.Spend
@@ -74,43 +74,43 @@ func (t *Tool) Input(roots exact.Object, c Circumstances) exact.Object {
 
 // loadedRoots are known once the facts are. They leave out the time, because
 // what is built from them goes into the digest, which must not change by itself.
-func (t *Tool) loadedRoots() policy.Roots {
-	return policy.Roots{"args": t.Args.Outline(), "principal": t.principal, "facts": factsShape(t.Loads)}
+func (t *Tool) loadedRoots() engine.Roots {
+	return engine.Roots{"args": t.Args.Outline(), "principal": t.principal, "facts": factsShape(t.Loads)}
 }
 
-func (t *Tool) sendRoots() policy.Roots {
+func (t *Tool) sendRoots() engine.Roots {
 	roots := t.loadedRoots()
 	if t.Amount != nil {
 		roots["amount"] = amountShape()
 	}
 	if t.Risk == Read {
-		roots["now"] = policy.Number()
+		roots["now"] = engine.Number()
 	} else {
-		roots["operation"] = policy.Object(fields{"id": policy.Text(), "key": policy.Text()})
+		roots["operation"] = engine.Object(fields{"id": engine.Text(), "key": engine.Text()})
 	}
 	return roots
 }
 
 // sentRoots are known once a write has left.
-func (t *Tool) sentRoots() policy.Roots {
+func (t *Tool) sentRoots() engine.Roots {
 	roots := t.sendRoots()
-	roots["now"] = policy.Number()
-	roots["operation"] = policy.Object(fields{"id": policy.Text(), "key": policy.Text(), "reference": policy.Text(), "sent_at": policy.Number()})
+	roots["now"] = engine.Number()
+	roots["operation"] = engine.Object(fields{"id": engine.Text(), "key": engine.Text(), "reference": engine.Text(), "sent_at": engine.Number()})
 	return roots
 }
 
-func withResponse(roots policy.Roots) policy.Roots {
-	return withRoot(roots, "response", policy.Object(fields{"status": policy.Number(), "headers": nil, "body": nil}))
+func withResponse(roots engine.Roots) engine.Roots {
+	return withRoot(roots, "response", engine.Object(fields{"status": engine.Number(), "headers": nil, "body": nil}))
 }
 
-func withRoot(roots policy.Roots, name string, shape *policy.Shape) policy.Roots {
+func withRoot(roots engine.Roots, name string, shape *engine.Shape) engine.Roots {
 	roots = maps.Clone(roots)
 	roots[name] = shape
 	return roots
 }
 
 // With returns a copy of an expression's roots with one more.
-func With(roots exact.Object, name string, value any) exact.Object {
+func With(roots exactjson.Object, name string, value any) exactjson.Object {
 	roots = maps.Clone(roots)
 	roots[name] = value
 	return roots

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"strings"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/policy"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/policy/engine"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Template is a YAML value with ${…} expressions in its strings. Its methods
@@ -29,7 +29,7 @@ type field struct {
 // UnmarshalNode keeps the node until the rules are compiled.
 func (t *Template) UnmarshalNode(n *yamlfile.Node) { t.At = n }
 
-func (c *compiler) compileTemplate(t *Template, roots policy.Roots) {
+func (c *compiler) compileTemplate(t *Template, roots engine.Roots) {
 	if t == nil {
 		return
 	}
@@ -59,12 +59,12 @@ func (c *compiler) compileTemplate(t *Template, roots policy.Roots) {
 
 // Eval returns the value. An expression without one is an error, because a
 // missing amount means "refund everything" to some shops.
-func (t *Template) Eval(roots exact.Object) (any, error) { return t.eval(roots, false) }
+func (t *Template) Eval(roots exactjson.Object) (any, error) { return t.eval(roots, false) }
 
-func (t *Template) eval(roots exact.Object, optional bool) (any, error) {
+func (t *Template) eval(roots exactjson.Object, optional bool) (any, error) {
 	switch {
 	case t.fields != nil:
-		object := make(exact.Object, len(t.fields))
+		object := make(exactjson.Object, len(t.fields))
 		for _, f := range t.fields {
 			value, err := f.value.eval(roots, f.optional)
 			if err != nil {
@@ -95,7 +95,7 @@ func (t *Template) eval(roots exact.Object, optional bool) (any, error) {
 }
 
 // Text returns the value as text. A nil Template gives "".
-func (t *Template) Text(roots exact.Object) (string, error) {
+func (t *Template) Text(roots exactjson.Object) (string, error) {
 	if t == nil {
 		return "", nil
 	}
@@ -140,7 +140,7 @@ func (t *Template) keys() []string {
 	return names
 }
 
-func (c *compiler) compileMapping(t *Template, roots policy.Roots) {
+func (c *compiler) compileMapping(t *Template, roots engine.Roots) {
 	if t != nil && !t.At.IsMapping() {
 		t.At.Errorf("expected keys and values")
 	}
@@ -148,30 +148,30 @@ func (c *compiler) compileMapping(t *Template, roots policy.Roots) {
 }
 
 // object evaluates a template that was compiled as a mapping. A nil one is empty.
-func (t *Template) object(roots exact.Object) (exact.Object, error) {
+func (t *Template) object(roots exactjson.Object) (exactjson.Object, error) {
 	if t == nil {
 		return nil, nil
 	}
 	value, err := t.Eval(roots)
-	object, _ := value.(exact.Object)
+	object, _ := value.(exactjson.Object)
 	return object, err
 }
 
 // Condition is a ${…} that holds a rule body.
 type Condition struct {
 	At   *yamlfile.Node
-	expr *policy.Expr
+	expr *engine.Expr
 }
 
 // UnmarshalNode keeps the node until the rules are compiled.
 func (c *Condition) UnmarshalNode(n *yamlfile.Node) { c.At = n }
 
-func (c *compiler) compileConditions(roots policy.Roots, conditions ...*Condition) {
+func (c *compiler) compileConditions(roots engine.Roots, conditions ...*Condition) {
 	for _, condition := range conditions {
 		if condition == nil {
 			continue
 		}
-		source, _ := exact.Text(condition.At.Value())
+		source, _ := exactjson.Text(condition.At.Value())
 		if _, isBool := condition.At.Value().(bool); isBool {
 			source = "${" + source + "}"
 		}
@@ -192,7 +192,7 @@ func (c *Condition) refs() [][]string {
 }
 
 // holds is false for a condition that is absent or undefined.
-func (c *Condition) holds(roots exact.Object) (bool, error) {
+func (c *Condition) holds(roots exactjson.Object) (bool, error) {
 	if c == nil {
 		return false, nil
 	}

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strings"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/policy"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/policy/engine"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 var errUndefined = errors.New("the value is undefined or null")
@@ -18,7 +18,7 @@ type text []piece
 type piece struct {
 	source string
 	isExpr bool
-	expr   *policy.Expr
+	expr   *engine.Expr
 }
 
 // split finds each ${…}. Braces nest, except inside Rego's strings; $${ is a literal ${.
@@ -67,7 +67,7 @@ func closingBrace(source string) int {
 	return -1
 }
 
-func (c *compiler) compileText(at *yamlfile.Node, source string, roots policy.Roots) text {
+func (c *compiler) compileText(at *yamlfile.Node, source string, roots engine.Roots) text {
 	pieces, err := split(source)
 	if err != nil {
 		at.Errorf("%v", err)
@@ -87,7 +87,7 @@ func (c *compiler) compileText(at *yamlfile.Node, source string, roots policy.Ro
 }
 
 // eval keeps a lone expression's type. It gives nil if an expression has no value.
-func (t text) eval(roots exact.Object) (any, error) {
+func (t text) eval(roots exactjson.Object) (any, error) {
 	if len(t) == 1 && t[0].isExpr {
 		return t[0].expr.Eval(roots)
 	}
@@ -99,7 +99,7 @@ func (t text) eval(roots exact.Object) (any, error) {
 }
 
 // join writes the pieces in a row. escape gets each value and the text before it.
-func (t text) join(roots exact.Object, escape func(before, value string) (string, error)) (string, error) {
+func (t text) join(roots exactjson.Object, escape func(before, value string) (string, error)) (string, error) {
 	var out strings.Builder
 	for _, p := range t {
 		if !p.isExpr {
@@ -126,9 +126,9 @@ func asText(value any) (string, error) {
 	if value == nil {
 		return "", errUndefined
 	}
-	s, ok := exact.Text(value)
+	s, ok := exactjson.Text(value)
 	if !ok {
-		return "", fmt.Errorf("expected text or a number, found %s", exact.Kind(value))
+		return "", fmt.Errorf("expected text or a number, found %s", exactjson.Kind(value))
 	}
 	return s, nil
 }

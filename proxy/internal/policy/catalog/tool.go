@@ -6,10 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"countersign/proxy/internal/argument"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/policy"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/policy/argument"
+	"countersign/proxy/internal/policy/engine"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Risk says what a call can do.
@@ -58,7 +58,7 @@ type Tool struct {
 	Lock    *Load // nil for none
 	Budgets []*Budget
 
-	principal *policy.Shape
+	principal *engine.Shape
 	identity  [][]string // the paths of UniqueBy, sorted so that reordering them forgets nothing
 }
 
@@ -82,10 +82,10 @@ func (c *compiler) outlineTool(name string, t *Tool) {
 
 func (c *compiler) compileTool(t *Tool) {
 	c.compileRoute(t)
-	c.compileMapping(t.Pinned, policy.Roots{"principal": t.principal})
+	c.compileMapping(t.Pinned, engine.Roots{"principal": t.principal})
 	c.compileLoads(t)
 	c.compileAmount(t)
-	checkPaths(t.At.Key("sensitive"), policy.Object(t.loadedRoots()))
+	checkPaths(t.At.Key("sensitive"), engine.Object(t.loadedRoots()))
 	if t.Send != nil {
 		c.compileRequest(t.Send, t.sendRoots(), t.Risk != Read)
 	}
@@ -129,9 +129,9 @@ func (c *compiler) compileWrite(t *Tool) {
 }
 
 // checkPaths reports the dotted paths in a list that the shape cannot have.
-func checkPaths(list *yamlfile.Node, shape *policy.Shape) {
+func checkPaths(list *yamlfile.Node, shape *engine.Shape) {
 	for _, at := range list.Items() {
-		path, _ := exact.Text(at.Value())
+		path, _ := exactjson.Text(at.Value())
 		if err := shape.Check(strings.Split(path, ".")); err != nil {
 			at.Errorf("%s: %v", path, err)
 		}
@@ -139,8 +139,8 @@ func checkPaths(list *yamlfile.Node, shape *policy.Shape) {
 }
 
 // Shape turns the parts of a request into the tool's arguments.
-func (t *Tool) Shape(principal exact.Object, parts ...exact.Object) (argument.Shaped, error) {
-	pinned, err := t.Pinned.object(exact.Object{"principal": principal})
+func (t *Tool) Shape(principal exactjson.Object, parts ...exactjson.Object) (argument.Shaped, error) {
+	pinned, err := t.Pinned.object(exactjson.Object{"principal": principal})
 	if err != nil {
 		return argument.Shaped{}, err
 	}
@@ -148,7 +148,7 @@ func (t *Tool) Shape(principal exact.Object, parts ...exact.Object) (argument.Sh
 }
 
 // Identity returns the values of `unique_by`, or nil if the tool has none.
-func (t *Tool) Identity(args exact.Object) []any {
+func (t *Tool) Identity(args exactjson.Object) []any {
 	var values []any
 	for _, path := range t.identity {
 		values = append(values, pick(args, path))
@@ -158,11 +158,11 @@ func (t *Tool) Identity(args exact.Object) []any {
 
 // Mask returns the args, facts and principal of an input as the audit keeps
 // them: with free text and what is `sensitive` replaced by hide.
-func (t *Tool) Mask(input exact.Object, hide func(any) string) exact.Object {
-	args, _ := input["args"].(exact.Object)
+func (t *Tool) Mask(input exactjson.Object, hide func(any) string) exactjson.Object {
+	args, _ := input["args"].(exactjson.Object)
 	var masked any = With(input, "args", t.Args.Mask(args, hide))
 	for _, path := range t.Sensitive {
 		masked = replace(masked, input, strings.Split(path, "."), hide)
 	}
-	return masked.(exact.Object)
+	return masked.(exactjson.Object)
 }

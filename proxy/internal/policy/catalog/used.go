@@ -3,7 +3,7 @@ package catalog
 import (
 	"slices"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // A shop's reply is often far larger than what is used of it. This file works out
@@ -38,8 +38,8 @@ func (c *compiler) selectUsedParts() {
 }
 
 // used returns the parts of the reply's body that refs and the request's own conditions read.
-func (r *Request) used(refs [][]string) *exact.Selection {
-	used := &exact.Selection{}
+func (r *Request) used(refs [][]string) *exactjson.Selection {
+	used := &exactjson.Selection{}
 	if r.GraphQL != nil {
 		used.Add("errors")
 	}
@@ -51,7 +51,7 @@ func (r *Request) used(refs [][]string) *exact.Selection {
 	return used
 }
 
-func (t *Tool) usedForOutcome(r *Request, find *Template, conditions ...*Condition) *exact.Selection {
+func (t *Tool) usedForOutcome(r *Request, find *Template, conditions ...*Condition) *exactjson.Selection {
 	o := t.Outcome
 	refs := slices.Concat(find.Refs(), o.Reference.Refs())
 	for _, condition := range append(conditions, o.Succeeded, o.Pending, o.Failed) {

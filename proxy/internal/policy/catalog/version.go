@@ -3,7 +3,7 @@ package catalog
 import (
 	"strings"
 
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Version 2 of a policy folder turns on the rules that would change the meaning of

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 func (c *compiler) warn(at yamlfile.Pos, kind, message string) {

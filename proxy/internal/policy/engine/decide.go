@@ -1,4 +1,4 @@
-package policy
+package engine
 
 import (
 	"encoding/json"
@@ -10,7 +10,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/topdown"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 const (
@@ -78,7 +78,7 @@ func (q *query) add(owner, set string) {
 }
 
 // Decide evaluates a tool's rules.
-func (p *Policy) Decide(tool string, input exact.Object) (Decision, error) {
+func (p *Policy) Decide(tool string, input exactjson.Object) (Decision, error) {
 	if p.observer.Input != nil {
 		p.observer.Input(tool, input)
 	}
@@ -86,12 +86,12 @@ func (p *Policy) Decide(tool string, input exact.Object) (Decision, error) {
 }
 
 // Grants evaluates only the grants, for a call whose input is not complete.
-func (p *Policy) Grants(tool string, input exact.Object) ([]string, error) {
+func (p *Policy) Grants(tool string, input exactjson.Object) ([]string, error) {
 	d, err := p.decide(p.queries[tool].grants, input, nil)
 	return d.Grants, err
 }
 
-func (p *Policy) decide(q query, input exact.Object, tracer *tracer) (Decision, error) {
+func (p *Policy) decide(q query, input exactjson.Object, tracer *tracer) (Decision, error) {
 	var d Decision
 	if p.compiler == nil {
 		return d, errNotCompiled
@@ -137,7 +137,7 @@ func (d *Decision) add(set string, member ast.Value) error {
 
 func parseHold(member ast.Value) (Hold, error) {
 	value, _ := ast.JSON(member)
-	fields, _ := value.(exact.Object)
+	fields, _ := value.(exactjson.Object)
 	var h Hold
 	for key, field := range fields {
 		text, ok := field.(string)

@@ -1,4 +1,4 @@
-package policy
+package engine
 
 import (
 	"errors"
@@ -9,7 +9,7 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Rego has two dialects, which differ in `not`. Take `not input.args.risk > 80`

@@ -1,10 +1,10 @@
-// Package policy runs Rego: the rules that decide a call, and the ${…}
+// Package engine runs Rego: the rules that decide a call, and the ${…}
 // expressions of tools.yaml.
 //
 // Everything is compiled at load against the shape of its input and the folder's
 // data, so that a misspelt name is an error and not a rule that never fires.
 // Evaluation is pure and bounded in time, and any error in it refuses the call.
-package policy
+package engine
 
 import (
 	"cmp"
@@ -22,16 +22,16 @@ import (
 	"github.com/open-policy-agent/opa/v1/storage/inmem"
 	"github.com/open-policy-agent/opa/v1/topdown"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/money"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/money"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Source is what a policy is compiled from.
 type Source struct {
 	Version2   bool              // whether the folder's version is 2
 	Modules    map[string]string // Rego, by file name
-	Data       exact.Object
+	Data       exactjson.Object
 	DataFile   string
 	DataBroken bool              // the file could not be read, so a missing key is no news
 	Inputs     map[string]*Shape // each tool's input
@@ -42,8 +42,8 @@ type Source struct {
 
 // Observer lets an author's tools watch a policy at work. A gateway has none.
 type Observer struct {
-	Tracer topdown.QueryTracer                   // sees every step of rules and expressions
-	Input  func(tool string, input exact.Object) // sees what each decision is made from
+	Tracer topdown.QueryTracer                       // sees every step of rules and expressions
+	Input  func(tool string, input exactjson.Object) // sees what each decision is made from
 }
 
 // Policy is a compiled folder. It is safe for concurrent use.
@@ -100,7 +100,7 @@ func Capabilities() *ast.Capabilities {
 }
 
 // run calls each for every solution of a compiled query.
-func (p *Policy) run(query ast.Body, input exact.Object, tracer *tracer, each func(topdown.QueryResult) error) (err error) {
+func (p *Policy) run(query ast.Body, input exactjson.Object, tracer *tracer, each func(topdown.QueryResult) error) (err error) {
 	// OPA converts the input as it reads it, and panics at a number such as 1e70000.
 	defer func() {
 		if recover() != nil {

@@ -1,4 +1,4 @@
-package policy
+package engine
 
 import (
 	"cmp"
@@ -11,8 +11,8 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/topdown"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 const resultVar = ast.Var("__result")
@@ -194,7 +194,7 @@ func reachesTools(ref ast.Ref) bool {
 }
 
 // Eval returns a Value's result, or nil if it is undefined or null.
-func (e *Expr) Eval(roots exact.Object) (any, error) {
+func (e *Expr) Eval(roots exactjson.Object) (any, error) {
 	if !e.compiled() {
 		return nil, errNotCompiled
 	}
@@ -221,7 +221,7 @@ func (e *Expr) Eval(roots exact.Object) (any, error) {
 func (e *Expr) compiled() bool { return e != nil && (e.plain || e.body != nil) }
 
 // Holds reports whether a Condition is true.
-func (e *Expr) Holds(roots exact.Object) (bool, error) {
+func (e *Expr) Holds(roots exactjson.Object) (bool, error) {
 	if !e.compiled() {
 		return false, errNotCompiled
 	}

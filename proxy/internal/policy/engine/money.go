@@ -1,4 +1,4 @@
-package policy
+package engine
 
 import (
 	"errors"
@@ -7,8 +7,8 @@ import (
 	"github.com/open-policy-agent/opa/v1/topdown"
 	"github.com/open-policy-agent/opa/v1/types"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/money"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/money"
 )
 
 // moneyError is a conversion's failure. Its text never repeats an input.
@@ -21,11 +21,11 @@ func conversions(currencies money.Currencies) map[string]conversion {
 	toMinor := func(convert func(text, currency string) (int64, error)) conversion {
 		return func(text, currency string) (any, error) {
 			minor, err := convert(text, currency)
-			return exact.Int(minor), err
+			return exactjson.Int(minor), err
 		}
 	}
 	decimal := func(text, currency string) (string, error) {
-		plain, _ := exact.Number(text)
+		plain, _ := exactjson.Number(text)
 		minor, err := plain.Int64()
 		if err != nil {
 			return "", errors.New("minor units must be a whole number")
@@ -38,7 +38,7 @@ func conversions(currencies money.Currencies) map[string]conversion {
 		"money.decimal": func(text, currency string) (any, error) { return decimal(text, currency) },
 		"money.number": func(text, currency string) (any, error) {
 			text, err := decimal(text, currency)
-			plain, _ := exact.Number(text)
+			plain, _ := exactjson.Number(text)
 			return plain, err
 		},
 	}
@@ -56,7 +56,7 @@ func moneyBuiltins(currencies money.Currencies) map[string]*topdown.Builtin {
 			Decl: &ast.Builtin{Name: name, Decl: types.NewFunction(types.Args(types.NewAny(types.N, types.S), types.S), result)},
 			Func: func(_ topdown.BuiltinContext, operands []*ast.Term, yield func(*ast.Term) error) error {
 				amount, _ := ast.JSON(operands[0].Value)
-				text, _ := exact.Text(amount)
+				text, _ := exactjson.Text(amount)
 				currency, _ := operands[1].Value.(ast.String)
 				value, err := convert(text, string(currency))
 				if err != nil {

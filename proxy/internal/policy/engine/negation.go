@@ -1,4 +1,4 @@
-package policy
+package engine
 
 import (
 	"cmp"
@@ -7,7 +7,7 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // fragileNots yields each `not` of a rule that stock Rego fails when an operand
@@ -95,7 +95,7 @@ func (s operandScope) defined(term *ast.Term) bool {
 	case ref.HasPrefix(ast.InputRootRef):
 		return s.input.always(keys)
 	case ref.HasPrefix(ast.DefaultRootRef):
-		_, isSetting := exact.Lookup(s.src.Data, keys...)
+		_, isSetting := exactjson.Lookup(s.src.Data, keys...)
 		return isSetting
 	default: // a local variable, or a rule of this package
 		_, isRule := own.at(ref[0].String())

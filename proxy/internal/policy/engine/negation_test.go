@@ -1,23 +1,23 @@
-package policy_test
+package engine_test
 
 import (
 	"testing"
 	"time"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/policy"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/policy/engine"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Each body is run with everything there that is always there, and nothing else.
 // It must get a warning exactly if the deny is then lost, though rego.v2 would give it.
 func TestAWarningNamesEachNotThatDropsADeny(t *testing.T) {
-	args := policy.Object(map[string]*policy.Shape{"amount": policy.Number(), "risk": policy.Number(), "code": policy.Text()}).WithOptional("risk", "code")
-	compile := func(imports, body string) (*policy.Policy, bool) {
+	args := engine.Object(map[string]*engine.Shape{"amount": engine.Number(), "risk": engine.Number(), "code": engine.Text()}).WithOptional("risk", "code")
+	compile := func(imports, body string) (*engine.Policy, bool) {
 		var report yamlfile.Report
-		p := policy.Compile(policy.Source{
-			Version2: true, Timeout: time.Minute, Data: exact.Object{"limits": exact.Object{"USD": exact.Int(1)}},
-			Inputs: map[string]*policy.Shape{"pay": policy.Object(map[string]*policy.Shape{"args": args})},
+		p := engine.Compile(engine.Source{
+			Version2: true, Timeout: time.Minute, Data: exactjson.Object{"limits": exactjson.Object{"USD": exactjson.Int(1)}},
+			Inputs: map[string]*engine.Shape{"pay": engine.Object(map[string]*engine.Shape{"args": args})},
 			Modules: map[string]string{
 				"pay.rego": "package tools.pay\n" + imports + "deny contains \"no\" if data.lib.own.bad\n",
 				"own.rego": "package lib.own\n" + imports + "bad if { " + body + " }\n" +
@@ -27,7 +27,7 @@ func TestAWarningNamesEachNotThatDropsADeny(t *testing.T) {
 		if err := report.Err(); err != nil {
 			t.Fatal(err)
 		}
-		decision, err := p.Decide("pay", exact.Object{"args": exact.Object{"amount": exact.Int(5)}})
+		decision, err := p.Decide("pay", exactjson.Object{"args": exactjson.Object{"amount": exactjson.Int(5)}})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -53,12 +53,12 @@ func TestVersion2OrdersNoTwoTypes(t *testing.T) {
 		`args.v < "2026-01-01"`: true, `args.v < true`: true, `max([args.v, "a"])`: true, `sort(["a", args.v])`: true, `[1, args.v] < [1, "a"]`: true,
 		`"a" < "b"`: false, `sort([[2, "a"], [1, "b"]])`: false, `args.v <= args.v`: false,
 	} {
-		p := policy.Compile(policy.Source{Version2: true, Timeout: time.Minute, Data: exact.Object{}}, &yamlfile.Report{})
-		condition, err := p.Condition(body, policy.Roots{"args": nil})
+		p := engine.Compile(engine.Source{Version2: true, Timeout: time.Minute, Data: exactjson.Object{}}, &yamlfile.Report{})
+		condition, err := p.Condition(body, engine.Roots{"args": nil})
 		if err != nil {
 			t.Fatal(err)
 		}
-		if holds, err := condition.Holds(exact.Object{"args": exact.Object{"v": nil}}); holds == refused || (err != nil) != refused {
+		if holds, err := condition.Holds(exactjson.Object{"args": exactjson.Object{"v": nil}}); holds == refused || (err != nil) != refused {
 			t.Errorf("%s: got %v, %v", body, holds, err)
 		}
 	}

@@ -1,4 +1,4 @@
-package policy
+package engine
 
 import (
 	"encoding/json"
@@ -7,7 +7,7 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // checkNumbers reports a setting that is plainly used as a number and is not one,
@@ -21,7 +21,7 @@ func (c *checker) checkNumbers(module *ast.Module, input *Shape) {
 		}
 		eachSetting(c.src.Data, ref[:1], ref[1:].Concat(deeper), func(path ast.Ref, value any) {
 			if wrong(value) {
-				c.errorf(operand.Location, "%s is used as a number, but data.yaml has %s there; write digits, without quotes", path, exact.Kind(value))
+				c.errorf(operand.Location, "%s is used as a number, but data.yaml has %s there; write digits, without quotes", path, exactjson.Kind(value))
 			}
 		})
 	}
@@ -64,7 +64,7 @@ func notNumber(value any) bool {
 
 func spellsNumber(value any) bool {
 	text, _ := value.(string)
-	_, spells := exact.Number(text)
+	_, spells := exactjson.Number(text)
 	return spells
 }
 
@@ -74,7 +74,7 @@ func eachSetting(value any, path, keys ast.Ref, visit func(ast.Ref, any)) {
 		visit(path, value)
 		return
 	}
-	object, _ := value.(exact.Object)
+	object, _ := value.(exactjson.Object)
 	for _, key := range slices.Sorted(maps.Keys(object)) {
 		if name, constant := keys[0].Value.(ast.String); !constant || string(name) == key {
 			eachSetting(object[key], path.Append(ast.StringTerm(key)), keys[1:], visit)

@@ -1,4 +1,4 @@
-package policy_test
+package engine_test
 
 import (
 	"fmt"
@@ -6,22 +6,22 @@ import (
 	"testing"
 	"time"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/policy"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/policy/engine"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 const mixed = "a number is compared with a value of type "
 
-func compileRule(t *testing.T, body string) *policy.Policy {
+func compileRule(t *testing.T, body string) *engine.Policy {
 	t.Helper()
 	var report yamlfile.Report
-	p := policy.Compile(policy.Source{
+	p := engine.Compile(engine.Source{
 		Modules: map[string]string{
 			"pay.rego": "package tools.pay\ngrant contains \"ok\" if { " + body + " }\n",
 			"lib.rego": "package lib.own\nfits(a, b) if a <= b\nside(a, b) := \"low\" if { a == 0 } else := a < b\n",
 		},
-		Data: exact.Object{}, Inputs: map[string]*policy.Shape{"pay": policy.Object(map[string]*policy.Shape{"args": nil})}, Timeout: time.Minute,
+		Data: exactjson.Object{}, Inputs: map[string]*engine.Shape{"pay": engine.Object(map[string]*engine.Shape{"args": nil})}, Timeout: time.Minute,
 	}, &report)
 	if err := report.Err(); err != nil {
 		t.Fatal(err)
@@ -37,12 +37,12 @@ func TestANumberIsComparedOnlyWithANumber(t *testing.T) {
 		`min([5, args.cap]) == 5`, `max({5, args.cap}) != 5`,
 	} {
 		p := compileRule(t, strings.ReplaceAll(body, "args.", "input.args."))
-		expression, err := p.Condition(body, policy.Roots{"args": nil})
+		expression, err := p.Condition(body, engine.Roots{"args": nil})
 		if err != nil {
 			t.Fatal(err)
 		}
-		for kind, limit := range map[string]any{"": exact.Int(9), "string": "1", "null": nil, "object": exact.Object{"USD": exact.Int(1)}} {
-			input := exact.Object{"args": exact.Object{"cap": limit}}
+		for kind, limit := range map[string]any{"": exactjson.Int(9), "string": "1", "null": nil, "object": exactjson.Object{"USD": exactjson.Int(1)}} {
+			input := exactjson.Object{"args": exactjson.Object{"cap": limit}}
 			decision, ruleErr := p.Decide("pay", input)
 			holds, expressionErr := expression.Holds(input)
 			got := fmt.Sprintf("%v %v %v; %v", decision.Grants, holds, ruleErr, expressionErr)
@@ -57,7 +57,7 @@ func TestANumberIsComparedOnlyWithANumber(t *testing.T) {
 }
 
 func TestOtherComparisonsKeepTheirMeaning(t *testing.T) {
-	input := exact.Object{"args": exact.Object{"day": "2026-01-02"}}
+	input := exactjson.Object{"args": exactjson.Object{"day": "2026-01-02"}}
 	for _, body := range []string{`input.args.day > "2026-01-01"`, `not 5 <= input.args.absent`, `input.args.day != 5`, `not max([])`} {
 		if decision, err := compileRule(t, body).Decide("pay", input); err != nil || len(decision.Grants) != 1 {
 			t.Errorf("%s: got %v, %v", body, decision.Grants, err)

@@ -1,4 +1,4 @@
-package policy
+package engine
 
 import (
 	"errors"
@@ -8,8 +8,8 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Shape is what is known of a value at load. A nil Shape may be anything.
@@ -58,7 +58,7 @@ func Text() *Shape { return &Shape{Type: "string"} }
 func Number() *Shape { return &Shape{Type: "number"} }
 
 func shapeOf(value any) *Shape {
-	object, ok := value.(exact.Object)
+	object, ok := value.(exactjson.Object)
 	if !ok {
 		return nil
 	}
@@ -147,8 +147,8 @@ func (s *Shape) lacks(key string) error {
 }
 
 // schema returns the shape as the JSON Schema that OPA's type checker reads.
-func (s *Shape) schema() exact.Object {
-	schema := exact.Object{}
+func (s *Shape) schema() exactjson.Object {
+	schema := exactjson.Object{}
 	if s == nil || s.Type == "" {
 		return schema
 	}
@@ -157,7 +157,7 @@ func (s *Shape) schema() exact.Object {
 		schema["items"] = s.Items.schema()
 	}
 	if len(s.Fields) > 0 {
-		properties := exact.Object{}
+		properties := exactjson.Object{}
 		for key, field := range s.Fields {
 			properties[key] = field.schema()
 		}

@@ -1,4 +1,4 @@
-package policy
+package engine
 
 import (
 	"encoding/json"
@@ -6,14 +6,14 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // shortcut works out a simple expression without the evaluator, which costs
 // twenty times as much: references, constants, the money functions, sums of
 // whole numbers and tests of equality. Whenever a value is not of the plain kind
 // that it expects it gives up, and the evaluator has the last word.
-type shortcut func(roots exact.Object) (value any, ok bool)
+type shortcut func(roots exactjson.Object) (value any, ok bool)
 
 // shortcutOf returns nil for a term that is not simple.
 func (p *Policy) shortcutOf(term *ast.Term, roots Roots) shortcut {
@@ -22,12 +22,12 @@ func (p *Policy) shortcutOf(term *ast.Term, roots Roots) shortcut {
 			return nil
 		}
 		path := append([]string{ref[0].String()}, keysOf(ref)...)
-		return func(roots exact.Object) (any, bool) { return exact.Lookup(roots, path...) }
+		return func(roots exactjson.Object) (any, bool) { return exactjson.Lookup(roots, path...) }
 	}
 	switch v := term.Value.(type) {
 	case ast.String, ast.Number, ast.Boolean:
 		constant, _ := ast.JSON(v)
-		return func(exact.Object) (any, bool) { return constant, true }
+		return func(exactjson.Object) (any, bool) { return constant, true }
 	case ast.Call:
 		return p.shortCall(v, roots)
 	}
@@ -42,7 +42,7 @@ func (p *Policy) shortCall(call ast.Call, roots Roots) shortcut {
 	if apply == nil || left == nil || right == nil {
 		return nil
 	}
-	return func(roots exact.Object) (any, bool) {
+	return func(roots exactjson.Object) (any, bool) {
 		a, aOK := left(roots)
 		b, bOK := right(roots)
 		if !aOK || !bOK {
@@ -57,7 +57,7 @@ func (p *Policy) operator(name string) func(a, b any) (any, bool) {
 		return func(a, b any) (any, bool) {
 			x, xOK := small(a)
 			y, yOK := small(b)
-			return exact.Int(x + sign*y), xOK && yOK
+			return exactjson.Int(x + sign*y), xOK && yOK
 		}
 	}
 	switch name {
@@ -82,7 +82,7 @@ func (p *Policy) operator(name string) func(a, b any) (any, bool) {
 		return nil
 	}
 	return func(amount, currency any) (any, bool) {
-		text, _ := exact.Text(amount)
+		text, _ := exactjson.Text(amount)
 		code, _ := currency.(string)
 		value, err := convert(text, code)
 		return value, err == nil

@@ -1,4 +1,4 @@
-package policy
+package engine
 
 import (
 	"errors"
@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // FuzzShortcuts requires each shortcut to agree with the evaluator.
@@ -19,7 +19,7 @@ func FuzzShortcuts(f *testing.F) {
 			f.Add(a, b)
 		}
 	}
-	p := Compile(Source{Data: exact.Object{}, Timeout: time.Minute}, &yamlfile.Report{})
+	p := Compile(Source{Data: exactjson.Object{}, Timeout: time.Minute}, &yamlfile.Report{})
 	roots := Roots{"args": nil}
 	var fast, slow []*Expr
 	for _, text := range []string{
@@ -40,18 +40,18 @@ func FuzzShortcuts(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, a, b string) {
-		args := exact.Object{}
+		args := exactjson.Object{}
 		for name, text := range map[string]string{"a": a, "b": b} {
-			if value, err := exact.Decode([]byte(text), exact.Generous); err == nil && len(text) < 24 {
+			if value, err := exactjson.Decode([]byte(text), exactjson.Generous); err == nil && len(text) < 24 {
 				args[name] = value
 			}
 		}
 		outcome := func(e *Expr, isValue bool) string {
 			if !isValue {
-				return fmt.Sprint(e.Holds(exact.Object{"args": args}))
+				return fmt.Sprint(e.Holds(exactjson.Object{"args": args}))
 			}
-			value, err := e.Eval(exact.Object{"args": args})
-			return fmt.Sprint(string(exact.Canonical(value)), err)
+			value, err := e.Eval(exactjson.Object{"args": args})
+			return fmt.Sprint(string(exactjson.Canonical(value)), err)
 		}
 		for i := range fast {
 			if got, want := outcome(fast[i], i%2 == 0), outcome(slow[i], i%2 == 0); got != want && !strings.Contains(want, string(errUnreadable)) {

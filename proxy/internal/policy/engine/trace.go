@@ -1,4 +1,4 @@
-package policy
+package engine
 
 import (
 	"cmp"
@@ -7,8 +7,8 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/topdown"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Trace is a decision with its workings.
@@ -36,7 +36,7 @@ type Clause struct {
 
 // Trace is Decide, for a person. standsIn says which of the input's strings are
 // not the true values. With an error, the Trace goes as far as the rules did.
-func (p *Policy) Trace(tool string, input exact.Object, standsIn func(any) bool) (*Trace, error) {
+func (p *Policy) Trace(tool string, input exactjson.Object, standsIn func(any) bool) (*Trace, error) {
 	value, err := ast.InterfaceToValue(input)
 	if err != nil {
 		return &Trace{}, err

@@ -1,4 +1,4 @@
-package release_test
+package versions_test
 
 import (
 	"os"
@@ -8,7 +8,7 @@ import (
 
 	"countersign/proxy/internal/audit"
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 // withCandidate returns a world whose folder "next" starts as a copy of the policy.

@@ -1,4 +1,4 @@
-package release
+package versions
 
 import (
 	"cmp"
@@ -6,9 +6,9 @@ import (
 	"errors"
 	"slices"
 
-	"countersign/proxy/internal/catalog"
+	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/store"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // DropsError refuses a folder that would drop guards of the version in force.

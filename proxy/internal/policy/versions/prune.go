@@ -1,4 +1,4 @@
-package release
+package versions
 
 import (
 	"context"
@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
+	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/store"
 )
 

@@ -1,4 +1,4 @@
-package release
+package versions
 
 import (
 	"context"
@@ -11,10 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/ledger"
-	"countersign/proxy/internal/panics"
+	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/panics"
 )
 
 const (

@@ -1,4 +1,4 @@
-package release_test
+package versions_test
 
 import (
 	"fmt"
@@ -11,13 +11,13 @@ import (
 	"testing"
 	"time"
 
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
 	"countersign/proxy/internal/ledger"
-	"countersign/proxy/internal/release"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/policy/versions"
 	"countersign/proxy/internal/server"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 const frozen = "\ndeny contains \"frozen\" if input.tool == \"get_order\"\n"
@@ -181,8 +181,8 @@ func TestAHalfWrittenFolderIsPassedOver(t *testing.T) {
 	w := gatewaytest.NewWorld(t)
 	g := w.Start()
 	must(t, os.CopyFS(w.Path("copy"), os.DirFS(w.Path("policy"))))
-	shelf := release.New(g.Server.Ledger, time.Minute)
-	r := release.NewReloader(shelf, server.FolderOptions(g.Server.Config, w.Path("copy")), g.Server.Log)
+	shelf := versions.New(g.Server.Ledger, time.Minute)
+	r := versions.NewReloader(shelf, server.FolderOptions(g.Server.Config, w.Path("copy")), g.Server.Log)
 	must(t, r.Open(t.Context(), g.Server.Shelf.Folder()))
 	must(t, r.Start(t.Context()))
 	first := shelf.Folder()
@@ -211,7 +211,7 @@ func TestOnlyVersionsThatNothingNeedsAreDropped(t *testing.T) {
 	g.Shop.Inject(demo.Fault{After: true, Drop: true})
 	g.Refund(g.Token(demo.Alice), "O-1001", "R-1", "10").Is(202).Has("state", "unknown")
 	first := g.Server.Shelf.Folder()
-	shelf, versions := release.New(g.Server.Ledger, time.Minute), []string{first.Version}
+	shelf, versions := versions.New(g.Server.Ledger, time.Minute), []string{first.Version}
 	for n := range 103 {
 		c := *first
 		c.Version = fmt.Sprint("version-", n)

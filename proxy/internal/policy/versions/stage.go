@@ -1,11 +1,11 @@
-package release
+package versions
 
 import (
 	"cmp"
 	"context"
 	"slices"
 
-	"countersign/proxy/internal/catalog"
+	"countersign/proxy/internal/policy/catalog"
 )
 
 // Enforce says where a candidate is in force: for its Tools within its Tenants.

@@ -1,10 +1,10 @@
-// Package release says which policy version is in force, reloads the
+// Package versions says which policy version is in force, reloads the
 // folders, and keeps the versions that have served for as long as they are needed.
 //
 // A version is stored before it decides anything. So a pin can bring it back on
 // any replica, and an operation is always judged by the outcome rules that it
 // was sent with.
-package release
+package versions
 
 import (
 	"context"
@@ -17,8 +17,8 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
 
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/ledger"
+	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/store"
 )
 

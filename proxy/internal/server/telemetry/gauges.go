@@ -9,14 +9,14 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"countersign/proxy/internal/catalog"
+	"countersign/proxy/internal/audit/auditlog"
 	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/ledger"
-	"countersign/proxy/internal/money"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/release"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/policy/versions"
 	"countersign/proxy/internal/store"
-	"countersign/proxy/internal/trail"
+	"countersign/proxy/internal/value/money"
 )
 
 const scrapeTimeout = 5 * time.Second
@@ -25,8 +25,8 @@ const scrapeTimeout = 5 * time.Second
 // from the store is the same on every replica.
 type Gauges struct {
 	Ledger   *ledger.Ledger
-	Reloader *release.Reloader
-	Sealer   *trail.Sealer
+	Reloader *versions.Reloader
+	Sealer   *auditlog.Sealer
 	Verifier *identity.Verifier
 }
 

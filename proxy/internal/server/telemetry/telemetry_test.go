@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 func scrape(g *gatewaytest.Gateway) map[string]float64 {
@@ -67,7 +67,7 @@ func TestMetricsAndLogLines(t *testing.T) {
 		t.Errorf("the hold is %v seconds old", age)
 	}
 
-	rules, err := os.ReadFile(filepath.Join(gatewaytest.Root(), "docs", "alerts.yaml"))
+	rules, err := os.ReadFile(filepath.Join(gatewaytest.Root(), "deploy", "alerts.yaml"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -19,7 +19,7 @@ import (
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/httpio"
 )
 
 const (
@@ -81,7 +81,7 @@ func (t *Tracing) Handler(next http.Handler) http.Handler {
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx := propagation.TraceContext{}.Extract(r.Context(), propagation.MapCarrier{traceparent: r.Header.Get(traceparent)})
-		ctx, span := t.tracer.Start(ctx, "call", trace.WithSpanKind(trace.SpanKindServer), trace.WithAttributes(attribute.String("countersign.request_id", wire.RequestID(w))))
+		ctx, span := t.tracer.Start(ctx, "call", trace.WithSpanKind(trace.SpanKindServer), trace.WithAttributes(attribute.String("countersign.request_id", httpio.RequestID(w))))
 		defer span.End()
 		reply := &statusWriter{w, http.StatusOK}
 		next.ServeHTTP(reply, r.WithContext(ctx))

@@ -3,8 +3,8 @@
 // Command bench measures the gateway beside nginx with an OPA server, in one run
 // on loopback. Run it from the repository's root:
 //
-//	go run ./proxy/internal/bench            # against the peer
-//	go run ./proxy/internal/bench -growth    # at two sizes of state
+//	go run ./proxy/internal/test/bench            # against the peer
+//	go run ./proxy/internal/test/bench -growth    # at two sizes of state
 //
 // It needs nginx with its JavaScript module, and redis-server. It builds the
 // gateway, and the version of OPA that the gateway embeds.

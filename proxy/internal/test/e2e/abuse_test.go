@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 func limitedWorld(t *testing.T, limit string) *gatewaytest.World {
@@ -105,7 +105,7 @@ func TestOversizedHeadersAndRepliesAreRefused(t *testing.T) {
 	t.Parallel()
 	g := limitedWorld(t, "reply_bytes: 4096").Start()
 	g.Call(g.Token(demo.Alice), "GET /orders/O-1001", "", "X-Padding", strings.Repeat("x", 100<<10)).Is(431)
-	g.Shop.ChangeOrder("O-1001", func(o *demo.Order) { o.Extra = exact.Object{"notes": strings.Repeat("x", 5000)} })
+	g.Shop.ChangeOrder("O-1001", func(o *demo.Order) { o.Extra = exactjson.Object{"notes": strings.Repeat("x", 5000)} })
 	r := g.Refund(g.Token(demo.Alice), "O-1001", "R-1", "5").Refused(403, "denied") // as a missing order is
 	if d := g.Decision(r); !strings.Contains(d.Detail, "limits.reply_bytes") {
 		t.Errorf("the audit says %q", d.Detail)
@@ -185,7 +185,7 @@ func TestANumberPastRegosRangeRefusesTheCall(t *testing.T) {
 	w := gatewaytest.NewWorld(t)
 	w.Edit("policy/tools.yaml", "      disputed:", "      weight?: ${response.body.weight * 2}\n      disputed:")
 	g := w.Start()
-	g.Shop.ChangeOrder("O-1001", func(o *demo.Order) { o.Extra = exact.Object{"weight": json.Number("1E70000")} })
+	g.Shop.ChangeOrder("O-1001", func(o *demo.Order) { o.Extra = exactjson.Object{"weight": json.Number("1E70000")} })
 	r := g.Refund(g.Token(demo.Alice), "O-1001", "R-1", "5").Refused(403, "denied")
 	if d := g.Decision(r); !strings.Contains(d.Detail, "out of its range") {
 		t.Errorf("the audit says %q", d.Detail)

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 func digestBody(digest string) string { return fmt.Sprintf(`{"digest": %q}`, digest) }

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 func TestEverySpellingOfACallIsTheSameCall(t *testing.T) {
@@ -49,12 +49,12 @@ func TestLargeNumbersKeepTheirDigits(t *testing.T) {
 
 	// The digest, worked out as the docs describe it.
 	shown := g.Approve(demo.Supervisor, held.Operation()).Is(200).Has("args.parcel", odd)
-	canonical := exact.Object{"id": held.Operation(), "task": "", "amount": exact.Object{"minor": exact.Int(100), "currency": "USD", "payee": ""}}
+	canonical := exactjson.Object{"id": held.Operation(), "task": "", "amount": exactjson.Object{"minor": exactjson.Int(100), "currency": "USD", "payee": ""}}
 	for _, key := range []string{"revision", "environment", "tenant", "issuer", "subject", "agents", "tool", "args", "facts", "request"} {
 		canonical[key] = shown.Get(key)
 	}
-	if shown.Has("digest", exact.Hash(canonical)); !strings.Contains(string(exact.Canonical(canonical)), `"parcel":`+odd) {
-		t.Errorf("the digest is over %s", exact.Canonical(canonical))
+	if shown.Has("digest", exactjson.Hash(canonical)); !strings.Contains(string(exactjson.Canonical(canonical)), `"parcel":`+odd) {
+		t.Errorf("the digest is over %s", exactjson.Canonical(canonical))
 	}
 
 	g.Await(alice, held.Operation(), "succeeded")

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 func TestKilledWhileSendingIsUnknownAndNotSentAgain(t *testing.T) {

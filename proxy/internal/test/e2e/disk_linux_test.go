@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 // A limit on the size of the process's files stands in for a full disk.

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/gatewaytest"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 func version2() setting { return inTools("version: 1", "version: 2") }
@@ -203,7 +203,7 @@ func TestAClaimThatAnOlderReleaseTookAsANumberIsFound(t *testing.T) {
 		return g.Call(g.Token(demo.Alice), "POST /orders/O-1001/refunds", `{"return_id": "R-1", "amount": 10, "ticket": "42"}`).Is(201)
 	}
 	ask()
-	g.rewrite(demo.Acme, store.Put{Key: "unique/" + exact.Key("create_refund", []any{"R-1", "42"})}) // that release did not take this one
+	g.rewrite(demo.Acme, store.Put{Key: "unique/" + exactjson.Key("create_refund", []any{"R-1", "42"})}) // that release did not take this one
 	g.restart(inTools("ticket: {type: integer}", "ticket: {type: string}"))
 	ask()
 	g.wantWrites(1)

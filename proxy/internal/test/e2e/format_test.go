@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
 	"countersign/proxy/internal/server"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 // The sample's clock stands far ahead, so that no store sweeps its budgets away as old.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 // No container engine runs in the tests, so this reads the Dockerfile. It plays

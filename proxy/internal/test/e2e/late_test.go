@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 // frozenSender stops a refund of Alice's at the shop's door, before it takes

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 func TestTenRacingRefundsOnTwoReplicasStayWithinTheOrder(t *testing.T) {

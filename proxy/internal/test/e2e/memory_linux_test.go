@@ -11,8 +11,8 @@ import (
 	"github.com/prometheus/procfs"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // peakMemory returns the most that a spawned gateway has had resident, in MB.
@@ -39,7 +39,7 @@ func TestTwoHundredLargeCallsAtOnceFitInMemory(t *testing.T) {
 	nested := nestedObjects()
 	var lines []any
 	for i := range 9000 {
-		lines = append(lines, exact.Object{"sku": fmt.Sprint("SKU-", i), "tax": exact.Object{"rate": exact.Int(19)}, "title": strings.Repeat("x", 60)})
+		lines = append(lines, exactjson.Object{"sku": fmt.Sprint("SKU-", i), "tax": exactjson.Object{"rate": exactjson.Int(19)}, "title": strings.Repeat("x", 60)})
 	}
 	const read = "POST /countersign/tools/get_order"
 	mcp := `{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "get_order", "arguments": {"order_id": "O-1002"}, "_meta": {"a": ` + nested + `}}}`
@@ -64,7 +64,7 @@ func TestTwoHundredLargeCallsAtOnceFitInMemory(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := carelessWorld(t, c.settings...)
-			w.Shop.ChangeOrder("O-1001", func(o *demo.Order) { o.Extra = exact.Object{"lines": lines} })
+			w.Shop.ChangeOrder("O-1001", func(o *demo.Order) { o.Extra = exactjson.Object{"lines": lines} })
 			order := (&gatewaytest.Gateway{World: w, Client: http.DefaultClient}).Do(w.ShopURL, gatewaytest.ReadKey, "GET /orders/O-1001", "").Is(200).Body
 			w.Shop.Inject(demo.Fault{Match: demo.On("GET", "/orders/O-1001"), Times: demo.Always, Status: 200, Body: order}) // encoded only once
 			// The shop is slow, so that the calls overlap.

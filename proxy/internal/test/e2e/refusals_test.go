@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // sameFace returns a reply without what differs between any two requests.
@@ -19,8 +19,8 @@ func TestWhatIsNotYoursLooksLikeWhatIsNotThere(t *testing.T) {
 	t.Parallel()
 	g := gatewaytest.NewWorld(t).Start()
 	g.Shop.PutOrder(demo.Order{ID: "O-5", Customer: "C-2", Currency: "JPY", Total: 5000})
-	g.Shop.PutOrder(demo.Order{ID: "O-6", Customer: "C-2", Total: 5000, Extra: exact.Object{"total": "n/a"}})
-	g.Shop.PutOrder(demo.Order{ID: "O-7", Customer: "C-1", Total: 5000, Extra: exact.Object{"id": "O-1001"}})
+	g.Shop.PutOrder(demo.Order{ID: "O-6", Customer: "C-2", Total: 5000, Extra: exactjson.Object{"total": "n/a"}})
+	g.Shop.PutOrder(demo.Order{ID: "O-7", Customer: "C-1", Total: 5000, Extra: exactjson.Object{"id": "O-1001"}})
 	g.Shop.PutOrder(demo.Order{ID: "O-8", Customer: "C-2", Total: 5000, Disputed: true})
 	alice := g.Token(demo.Alice)
 	missing := sameFace(g.Call(alice, "GET /orders/O-9999", "").Refused(403, "denied"))
@@ -56,7 +56,7 @@ func TestWhatIsNotYoursLooksLikeWhatIsNotThere(t *testing.T) {
 func TestAUserWithoutTheClaimOwnsNoGuestOrder(t *testing.T) {
 	t.Parallel()
 	g := gatewaytest.NewWorld(t).Start()
-	g.Shop.ChangeOrder("O-4001", func(o *demo.Order) { o.Extra = exact.Object{"customer_id": ""} })
+	g.Shop.ChangeOrder("O-4001", func(o *demo.Order) { o.Extra = exactjson.Object{"customer_id": ""} })
 	for _, customer := range []any{nil, ""} {
 		token := g.Token(demo.Alice, demo.Claims{"customer_id": customer})
 		g.Call(token, "GET /orders/O-4001", "").Refused(403, "denied")

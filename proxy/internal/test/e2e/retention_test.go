@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
 	"countersign/proxy/internal/server"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 func keptForADay() setting {

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // wantWrites fails the test unless the shop has received so many writes.
@@ -21,7 +21,7 @@ func wantWrites(t *testing.T, g *gatewaytest.Gateway, want int) []demo.Request {
 
 func wantJSON(t *testing.T, got any, want string) {
 	t.Helper()
-	if text := string(exact.Encode(got)); text != want {
+	if text := string(exactjson.Encode(got)); text != want {
 		t.Fatalf("got  %s\nwant %s", text, want)
 	}
 }

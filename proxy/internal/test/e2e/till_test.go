@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
 	"countersign/proxy/internal/server"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 // till is a gateway on the example's policy, for the tests about money. Its shop

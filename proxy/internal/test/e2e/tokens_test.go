@@ -13,8 +13,8 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 func TestBadTokensReachNeitherTheShopNorTheAudit(t *testing.T) {
@@ -161,7 +161,7 @@ func TestATokenThatIsBoundToAKeyIsNoBearerToken(t *testing.T) {
 	t.Parallel()
 	g := gatewaytest.NewWorld(t).Start()
 	for _, kind := range []string{"jkt", "x5t#S256"} {
-		bound := demo.Claims{"cnf": exact.Object{kind: "0ZcOCORZNYy-DWpqq30jZyJGHTN0d2HglBV3uiguA4I"}}
+		bound := demo.Claims{"cnf": exactjson.Object{kind: "0ZcOCORZNYy-DWpqq30jZyJGHTN0d2HglBV3uiguA4I"}}
 		if r := g.Call(g.Token(demo.Alice, bound), "GET /orders/O-1001", "").Refused(401, "invalid_token"); !strings.Contains(r.Body, "cnf") {
 			t.Errorf("the refusal is %s", r)
 		}

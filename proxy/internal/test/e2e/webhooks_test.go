@@ -14,7 +14,7 @@ import (
 
 	"countersign/proxy/internal/audit"
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 const hookSecret = "d2ViaG9vay1zZWNyZXQtMDEyMzQ1Njc4OQ=="

@@ -1,9 +1,9 @@
-package fleettest
+package fleet
 
 import (
 	"strings"
 
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 // verifiedAudit waits until running gateways have sealed the whole audit, and

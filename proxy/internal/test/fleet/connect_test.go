@@ -1,4 +1,4 @@
-package fleettest
+package fleet
 
 import (
 	"crypto/x509"
@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
 	"countersign/proxy/internal/store/redis/redistest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 // writeCertificate borrows httptest's self-signed certificate for 127.0.0.1.

@@ -1,6 +1,6 @@
-// Package fleettest runs the built program as several replicas on real Redis
+// Package fleet runs the built program as several replicas on real Redis
 // servers, and breaks both while refunds are under way.
-package fleettest
+package fleet
 
 import (
 	"fmt"
@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 const (
@@ -153,7 +153,7 @@ func (f *fleet) states() map[string]string {
 			return nil
 		}
 		for _, op := range page.Get("operations").([]any) {
-			states[op.(exact.Object)["operation_id"].(string)] = op.(exact.Object)["state"].(string)
+			states[op.(exactjson.Object)["operation_id"].(string)] = op.(exactjson.Object)["state"].(string)
 		}
 		if page.Text("next") == "" {
 			return states

@@ -1,4 +1,4 @@
-package fleettest
+package fleet
 
 import (
 	"net/http"
@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
 	"countersign/proxy/internal/store/redis/redistest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 func refusesEverything(g *gatewaytest.Gateway) {

@@ -1,4 +1,4 @@
-package fleettest
+package fleet
 
 import (
 	"io"
@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
 	"countersign/proxy/internal/store/redis/redistest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 func run(w *gatewaytest.World, args ...string) string {

@@ -1,11 +1,11 @@
-package fleettest
+package fleet
 
 import (
 	"testing"
 
-	"countersign/proxy/internal/simulation"
 	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/store/redis/redistest"
+	"countersign/proxy/internal/test/simulation"
 )
 
 func TestSimulationOnRedis(t *testing.T) {

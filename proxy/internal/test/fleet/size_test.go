@@ -1,4 +1,4 @@
-package fleettest
+package fleet
 
 import (
 	"database/sql"
@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
 	"countersign/proxy/internal/server"
 	"countersign/proxy/internal/store/redis/redistest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 // refundAll makes b.N of the example's refunds, each on its own order, and

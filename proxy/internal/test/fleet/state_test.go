@@ -1,4 +1,4 @@
-package fleettest
+package fleet
 
 import (
 	"net/http"
@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
 	"countersign/proxy/internal/store/redis/redistest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 func refuses(w *gatewaytest.World, cause string, args ...string) {

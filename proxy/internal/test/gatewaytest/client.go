@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // Reply is a whole HTTP reply. Status is 0 if none came, and Body then says why.
@@ -27,13 +27,13 @@ func (r *Reply) String() string { return fmt.Sprintf("%d %s", r.Status, strings.
 
 // Get returns what is at a dotted path of the body.
 func (r *Reply) Get(path string) any {
-	value, _ := exact.Lookup(r.JSON, strings.Split(path, ".")...)
+	value, _ := exactjson.Lookup(r.JSON, strings.Split(path, ".")...)
 	return value
 }
 
 // Text is Get for a string, number or boolean.
 func (r *Reply) Text(path string) string {
-	text, _ := exact.Text(r.Get(path))
+	text, _ := exactjson.Text(r.Get(path))
 	return text
 }
 
@@ -106,7 +106,7 @@ func (g *Gateway) Do(base, token, line, body string, headers ...string) *Reply {
 	if err != nil {
 		return &Reply{Body: err.Error(), t: g.T}
 	}
-	value, _ := exact.Decode(data, exact.Generous)
+	value, _ := exactjson.Decode(data, exactjson.Generous)
 	return &Reply{Status: response.StatusCode, Header: response.Header, Body: string(data), JSON: value, t: g.T}
 }
 

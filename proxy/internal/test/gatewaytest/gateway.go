@@ -9,10 +9,10 @@ import (
 
 	"countersign/proxy/internal/audit"
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/server"
 	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/store/sqlite"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // Gateway is a running gateway.
@@ -83,7 +83,7 @@ func (g *Gateway) Audit(tenant string) []audit.Record {
 	g.must(err)
 	records := make([]audit.Record, len(entries))
 	for i, entry := range entries {
-		g.must(exact.Unmarshal(entry.Line, &records[i]))
+		g.must(exactjson.Unmarshal(entry.Line, &records[i]))
 	}
 	return records
 }

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // built is the program of this checkout. Go relinks it only when it is stale, so
@@ -22,7 +22,7 @@ var built = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(cache, "countersign-test", exact.Key(Root()))
+	dir := filepath.Join(cache, "countersign-test", exactjson.Key(Root()))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}

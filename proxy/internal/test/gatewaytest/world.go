@@ -124,7 +124,7 @@ func NewWorld(t testing.TB, options ...Options) *World {
 // Root returns the repository's root.
 func Root() string {
 	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..", "..")
+	return filepath.Join(filepath.Dir(file), "..", "..", "..", "..")
 }
 
 // Now is the clock of the login server, and of gateways in this process.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // secret is every credential of a pack's operator's file, unless a test gives another.
@@ -59,7 +59,7 @@ func (g *gateway) as(customer any) string {
 }
 
 func (g *gateway) tool(token, name string, args object) *gatewaytest.Reply {
-	return g.Call(token, "POST /countersign/tools/"+name, string(exact.Encode(args)))
+	return g.Call(token, "POST /countersign/tools/"+name, string(exactjson.Encode(args)))
 }
 
 func (g *gateway) ticket() string { return fmt.Sprint("T-", g.tickets.Add(1)) }
@@ -108,9 +108,9 @@ func sameRefusal(t *testing.T, replies ...*gatewaytest.Reply) {
 	t.Helper()
 	var first string
 	for _, r := range replies {
-		body := r.Refused(http.StatusForbidden, "denied").JSON.(exact.Object)
+		body := r.Refused(http.StatusForbidden, "denied").JSON.(exactjson.Object)
 		delete(body, "request_id")
-		if text := string(exact.Encode(body)); first == "" {
+		if text := string(exactjson.Encode(body)); first == "" {
 			first = text
 		} else if text != first {
 			t.Errorf("one refusal is %s and another %s", first, text)

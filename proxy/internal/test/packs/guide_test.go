@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 // TestTheGuideEndsInARefund runs the shell blocks of docs/own-api.md in an empty folder, on free ports.

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 func TestEachPackPassesCheckAndTestAsInitWritesIt(t *testing.T) {

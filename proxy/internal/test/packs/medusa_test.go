@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 // medusaCase is a gateway before the real shop, and a customer with an order of 100.50 USD.

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"testing"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // medusaDir names a folder for testdata/medusa-shop. A shop that is up in it is used and left running.
@@ -69,12 +69,12 @@ func (m medusa) admin(t *testing.T, line, format string, args ...any) func(path 
 	}
 	defer reply.Body.Close()
 	data, _ := io.ReadAll(reply.Body)
-	value, err := exact.Decode(data, exact.Generous)
+	value, err := exactjson.Decode(data, exactjson.Generous)
 	if err != nil || reply.StatusCode != http.StatusOK {
 		t.Fatalf("%s: %d %s", line, reply.StatusCode, data)
 	}
 	return func(path string) any {
-		found, _ := exact.Lookup(value, strings.Split(path, ".")...)
+		found, _ := exactjson.Lookup(value, strings.Split(path, ".")...)
 		return found
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 // provider says how one pack words what all of them do.

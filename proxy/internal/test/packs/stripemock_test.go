@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 // startStripeMock returns the URL of Stripe's own checker of requests. To install it:

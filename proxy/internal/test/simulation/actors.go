@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"countersign/proxy/internal/admin"
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/desk"
 	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
@@ -85,17 +85,17 @@ func (r *replica) post(ctx context.Context, path, body string, headers ...string
 func (w *world) withOperation(name string, state operation.State, act func(context.Context, *replica, *operation.Operation)) {
 	r, dice := w.replica(), w.rand.IntN(1000)
 	w.spawn(name, func(ctx context.Context) {
-		page, err := r.seat(demo.Operator).Operations(ctx, desk.Filter{State: state})
+		page, err := r.seat(demo.Operator).Operations(ctx, admin.Filter{State: state})
 		if err == nil && len(page.Operations) > 0 {
 			act(ctx, r, page.Operations[dice%len(page.Operations)])
 		}
 	})
 }
 
-func (r *replica) seat(subject string) *desk.Seat {
+func (r *replica) seat(subject string) *admin.Seat {
 	role := "supervisor"
 	if subject == demo.Operator {
-		role = desk.Operator
+		role = admin.Operator
 	}
 	user := identity.User{Issuer: "https://login.invalid", Subject: subject, Tenant: tenant}
 	return r.server.Desk.Seat(&identity.Person{User: user, Roles: []string{role}}, "")

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/money"
 	"countersign/proxy/internal/operation"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/money"
 )
 
 // The limits of files/policy, in cents.
@@ -196,8 +196,8 @@ func (j *judge) told(c call, reply *httptest.ResponseRecorder) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	id := reply.Header().Get("Countersign-Operation")
-	body, _ := exact.Decode(reply.Body.Bytes(), exact.Generous)
-	switch code, _ := exact.Lookup(body, "code"); {
+	body, _ := exactjson.Decode(reply.Body.Bytes(), exactjson.Generous)
+	switch code, _ := exactjson.Lookup(body, "code"); {
 	case reply.Code == http.StatusServiceUnavailable: // it may or may not be stored, and says so
 		return
 	case id == "" || code == "duplicate" || code == "key_reused":

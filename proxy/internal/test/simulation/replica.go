@@ -9,10 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"countersign/proxy/internal/httpio"
 	"countersign/proxy/internal/server"
 	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/upstream"
-	"countersign/proxy/internal/wire"
 )
 
 var (
@@ -45,7 +45,7 @@ func (w *world) replica() *replica {
 	})
 	must(w.t, err)
 	r.server.Ledger.Unshared = true
-	r.agents, w.replicas[i] = wire.Identified(r.server.Agents), r
+	r.agents, w.replicas[i] = httpio.Identified(r.server.Agents), r
 	return r
 }
 

@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"countersign/proxy/internal/audit"
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/ledger"
-	"countersign/proxy/internal/money"
 	"countersign/proxy/internal/operation"
+	"countersign/proxy/internal/policy/catalog"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/money"
 )
 
 // settle stops the faults, lets the shop finish and the workers run, and then
@@ -105,7 +105,7 @@ func (w *world) compareAudit(ctx context.Context, r *replica) {
 	paused, claimed := false, map[string]bool{}
 	for _, entry := range entries {
 		var record audit.Record
-		must(w.t, exact.Unmarshal(entry.Line, &record))
+		must(w.t, exactjson.Unmarshal(entry.Line, &record))
 		switch {
 		case record.Event == audit.Send:
 			claimed[record.Operation] = true

@@ -10,8 +10,8 @@
 // The judge (judge.go, settle.go) keeps its own books, from what the shop
 // received and what callers were told, and shares no rule with the gateway.
 //
-//	SIMULATION_SEEDS=10000 go test ./proxy/internal/simulation -run CarelessShop
-//	SIMULATION_SEED=17 go test ./proxy/internal/simulation -run CarelessShop -v
+//	SIMULATION_SEEDS=10000 go test ./proxy/internal/test/simulation -run CarelessShop
+//	SIMULATION_SEED=17 go test ./proxy/internal/test/simulation -run CarelessShop -v
 package simulation
 
 import (
@@ -28,10 +28,10 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"countersign/proxy/internal/catalog"
 	"countersign/proxy/internal/config"
 	"countersign/proxy/internal/demo"
 	"countersign/proxy/internal/keys"
+	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/store"
 )
 

@@ -1,9 +1,9 @@
-// Package exact reads and writes JSON without changing what it says.
+// Package exactjson reads and writes JSON without changing what it says.
 //
 // A value is nil, a bool, a string, a json.Number, a []any or an Object. Numbers
 // keep their digits, and text that two parsers could read differently (a
 // repeated key, invalid UTF-8, trailing data) is an error.
-package exact
+package exactjson
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package exact_test
+package exactjson_test
 
 import (
 	"encoding/json"
@@ -9,12 +9,12 @@ import (
 	"strings"
 	"testing"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 func decode(t *testing.T, text string) any {
 	t.Helper()
-	value, err := exact.Decode([]byte(text), exact.Generous)
+	value, err := exactjson.Decode([]byte(text), exactjson.Generous)
 	if err != nil {
 		t.Fatalf("%s: %v", text, err)
 	}
@@ -31,10 +31,10 @@ func TestValuesKeepWhatTheySay(t *testing.T) {
 		{`"\u00e9<\/\n\ud83d\ude00"`, `"é</\n😀"`, `"é</\n😀"`},
 	} {
 		value := decode(t, c.in)
-		if got := string(exact.Encode(value)); got != c.encoded {
+		if got := string(exactjson.Encode(value)); got != c.encoded {
 			t.Errorf("Encode(%s) = %s, want %s", c.in, got, c.encoded)
 		}
-		if got := string(exact.Canonical(value)); got != c.canonical {
+		if got := string(exactjson.Canonical(value)); got != c.canonical {
 			t.Errorf("Canonical(%s) = %s, want %s", c.in, got, c.canonical)
 		}
 	}
@@ -57,12 +57,12 @@ func TestDecodeRefusesWhatParsersDisagreeOn(t *testing.T) {
 		`[1,2,3,4]`:                 "past the limit of 3 items",
 		`{"a":1,"b":2,"c":3,"d":4}`: "past the limit of 3 members",
 	} {
-		_, err := exact.Decode([]byte(in), exact.Limits{Depth: 3, Items: 3})
-		if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, exact.ErrTooLarge) != strings.HasPrefix(want, "past") {
+		_, err := exactjson.Decode([]byte(in), exactjson.Limits{Depth: 3, Items: 3})
+		if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, exactjson.ErrTooLarge) != strings.HasPrefix(want, "past") {
 			t.Errorf("%q: got %v, want %q", in, err, want)
 		}
 	}
-	if _, err := exact.Decode([]byte(`{"a":[[1,2,3]],"b":2,"c":3}`), exact.Limits{Depth: 3, Items: 3}); err != nil {
+	if _, err := exactjson.Decode([]byte(`{"a":[[1,2,3]],"b":2,"c":3}`), exactjson.Limits{Depth: 3, Items: 3}); err != nil {
 		t.Errorf("a document at its limits: %v", err)
 	}
 }
@@ -80,7 +80,7 @@ func TestEqualComparesNumbersByValue(t *testing.T) {
 		{`{"a":null}`, `{}`, false},
 	} {
 		a, b := decode(t, c.a), decode(t, c.b)
-		if exact.Equal(a, b) != c.want || (exact.Hash(a) == exact.Hash(b)) != c.want {
+		if exactjson.Equal(a, b) != c.want || (exactjson.Hash(a) == exactjson.Hash(b)) != c.want {
 			t.Errorf("%s and %s: want equal = %v", c.a, c.b, c.want)
 		}
 	}
@@ -88,23 +88,23 @@ func TestEqualComparesNumbersByValue(t *testing.T) {
 
 // Stored digests and keys depend on these bytes.
 func TestHashesAreStable(t *testing.T) {
-	if got := exact.Hash(exact.Object{}); got != "44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a" {
+	if got := exactjson.Hash(exactjson.Object{}); got != "44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a" {
 		t.Errorf("the hash of {} is %s", got)
 	}
-	if exact.Key("a", "bc") == exact.Key("ab", "c") {
+	if exactjson.Key("a", "bc") == exactjson.Key("ab", "c") {
 		t.Error("two tuples share a key")
 	}
 }
 
 func TestUnmarshalKeepsNumbers(t *testing.T) {
-	var stored struct{ Args exact.Object }
-	if err := exact.Unmarshal([]byte(`{"Args":{"order":{"id":9007199254740993}}}`), &stored); err != nil {
+	var stored struct{ Args exactjson.Object }
+	if err := exactjson.Unmarshal([]byte(`{"Args":{"order":{"id":9007199254740993}}}`), &stored); err != nil {
 		t.Fatal(err)
 	}
-	if id, _ := exact.Lookup(stored.Args, "order", "id"); id != json.Number("9007199254740993") {
+	if id, _ := exactjson.Lookup(stored.Args, "order", "id"); id != json.Number("9007199254740993") {
 		t.Errorf("got %#v", id)
 	}
-	if _, found := exact.Lookup(stored.Args, "order", "id", "deeper"); found {
+	if _, found := exactjson.Lookup(stored.Args, "order", "id", "deeper"); found {
 		t.Error("found a key inside a number")
 	}
 }
@@ -114,18 +114,18 @@ func FuzzDecodeAgreesWithTheStandardLibrary(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		value, err := exact.Decode([]byte(text), exact.Generous)
+		value, err := exactjson.Decode([]byte(text), exactjson.Generous)
 		if err != nil {
 			return
 		}
 		var standard any
-		if err := exact.Unmarshal([]byte(strings.TrimPrefix(text, "\ufeff")), &standard); err != nil || !reflect.DeepEqual(value, standard) {
+		if err := exactjson.Unmarshal([]byte(strings.TrimPrefix(text, "\ufeff")), &standard); err != nil || !reflect.DeepEqual(value, standard) {
 			t.Fatalf("got %#v; encoding/json has %#v, %v", value, standard, err)
 		}
-		if again := decode(t, string(exact.Encode(value))); !reflect.DeepEqual(value, again) {
+		if again := decode(t, string(exactjson.Encode(value))); !reflect.DeepEqual(value, again) {
 			t.Errorf("%#v came back as %#v", value, again)
 		}
-		if !exact.Equal(value, decode(t, string(exact.Canonical(value)))) {
+		if !exactjson.Equal(value, decode(t, string(exactjson.Canonical(value)))) {
 			t.Errorf("the canonical form of %s is another value", text)
 		}
 	})
@@ -136,13 +136,13 @@ func FuzzNumberKeepsItsValue(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		plain, ok := exact.Number(text)
+		plain, ok := exactjson.Number(text)
 		if !ok {
 			return
 		}
 		before, _ := new(big.Rat).SetString(text)
 		after, _ := new(big.Rat).SetString(string(plain))
-		if again, _ := exact.Number(string(plain)); !json.Valid([]byte(text)) || before.Cmp(after) != 0 || again != plain {
+		if again, _ := exactjson.Number(string(plain)); !json.Valid([]byte(text)) || before.Cmp(after) != 0 || again != plain {
 			t.Errorf("%q became %q, and then %q", text, plain, again)
 		}
 	})
@@ -152,20 +152,20 @@ func FuzzAPartSaysWhatTheWholeSays(f *testing.F) {
 	f.Add([]byte(`{"a": [{"b": 1, "c": {"d": 2}}, 3, null], "c" : {"b": [ [], {} ]}, "e": "\u0061"}`))
 	f.Add([]byte(`{"x": {"k": 1, "k": 2}}`))
 	f.Add([]byte("\ufeff [ {} , [[[[[[1]]]]]] ]"))
-	keep := &exact.Selection{}
+	keep := &exactjson.Selection{}
 	keep.Add("a", "b")
 	keep.Add("c")
-	limits := exact.Limits{Depth: 6, Items: 8, Values: 40}
+	limits := exactjson.Limits{Depth: 6, Items: 8, Values: 40}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		whole, err := exact.Decode(data, limits)
-		part, partErr := exact.DecodePart(data, limits, keep, nil)
-		top, topErr := exact.DecodeTop(data, limits)
+		whole, err := exactjson.Decode(data, limits)
+		part, partErr := exactjson.DecodePart(data, limits, keep, nil)
+		top, topErr := exactjson.DecodeTop(data, limits)
 		if fmt.Sprint(err) != fmt.Sprint(partErr) || fmt.Sprint(err) != fmt.Sprint(topErr) {
 			t.Fatalf("the errors are %v, %v and %v", err, partErr, topErr)
 		}
 		want, _ := keep.Cut(whole)
-		if got, _ := keep.Cut(part); !exact.Equal(got, want) || !exact.Equal(top, whole) {
-			t.Errorf("the part is %s and the top %s, of %s", exact.Encode(part), exact.Encode(top), exact.Encode(whole))
+		if got, _ := keep.Cut(part); !exactjson.Equal(got, want) || !exactjson.Equal(top, whole) {
+			t.Errorf("the part is %s and the top %s, of %s", exactjson.Encode(part), exactjson.Encode(top), exactjson.Encode(whole))
 		}
 	})
 }

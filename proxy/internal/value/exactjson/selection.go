@@ -1,4 +1,4 @@
-package exact
+package exactjson
 
 // Selection is a tree of paths into a value. A key under a list means that key in
 // each item. The zero Selection selects nothing, and a nil one everything.

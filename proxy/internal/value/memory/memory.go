@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"countersign/proxy/internal/problem"
+	"countersign/proxy/internal/value/problem"
 )
 
 const (

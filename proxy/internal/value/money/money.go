@@ -10,7 +10,7 @@ import (
 	"github.com/bojanz/currency"
 	"github.com/shopspring/decimal"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // Amount is what a call moves.
@@ -74,7 +74,7 @@ func (c Currencies) shift(text, code string) (decimal.Decimal, int, error) {
 	if err != nil {
 		return decimal.Decimal{}, 0, err
 	}
-	value, ok := exact.Decimal(text)
+	value, ok := exactjson.Decimal(text)
 	if !ok {
 		return decimal.Decimal{}, 0, errors.New("the amount is not a decimal number")
 	}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"countersign/proxy/internal/money"
+	"countersign/proxy/internal/value/money"
 )
 
 func TestMinorNeverRounds(t *testing.T) {

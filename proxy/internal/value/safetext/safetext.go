@@ -1,7 +1,7 @@
-// Package visible makes text safe for a person to judge. A character that takes
+// Package safetext makes text safe for a person to judge. A character that takes
 // no room, moves the cursor or turns the direction of writing can make a screen
 // say something other than what is sent, so each is spelt out as <U+202E>.
-package visible
+package safetext
 
 import (
 	"fmt"

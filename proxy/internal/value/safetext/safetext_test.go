@@ -1,4 +1,4 @@
-package visible
+package safetext
 
 import (
 	"strings"

@@ -10,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // builder turns the parser's tree into Nodes, expanding aliases.
@@ -64,7 +64,7 @@ func plainValue(from *yaml.Node) any {
 	if digits != "" && digits[0] != '_' {
 		digits = strings.ReplaceAll(digits, "_", "")
 	}
-	if _, ok := exact.Decimal(digits); ok {
+	if _, ok := exactjson.Decimal(digits); ok {
 		return json.Number(digits)
 	}
 	return from.Value

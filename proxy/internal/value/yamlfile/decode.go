@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // Unmarshaler is a type that reads its own node and reports its own mistakes.
@@ -67,7 +67,7 @@ func (n *Node) misread(format string, args ...any) {
 
 func (n *Node) expect(want kind, description string) bool {
 	if n.kind != want {
-		n.misread("expected %s, found %s", description, exact.Kind(n.Value()))
+		n.misread("expected %s, found %s", description, exactjson.Kind(n.Value()))
 	}
 	return n.kind == want
 }
@@ -112,7 +112,7 @@ func (n *Node) decodeMap(v reflect.Value) {
 }
 
 func (n *Node) decodeScalar(v reflect.Value) {
-	text, _ := exact.Text(n.value)
+	text, _ := exactjson.Text(n.value)
 	switch {
 	case v.Type() == reflect.TypeFor[time.Duration]():
 		d, err := time.ParseDuration(text)

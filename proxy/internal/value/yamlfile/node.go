@@ -7,7 +7,7 @@ import (
 	"iter"
 	"strings"
 
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 type kind int
@@ -91,7 +91,7 @@ func (n *Node) Items() []*Node { return n.items }
 func (n *Node) Value() any {
 	switch n.kind {
 	case mapping:
-		object := make(exact.Object, len(n.keys))
+		object := make(exactjson.Object, len(n.keys))
 		for key, child := range n.fields {
 			object[key] = child.Value()
 		}

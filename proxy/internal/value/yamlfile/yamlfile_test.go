@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/yamlfile"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // asJSON returns what a file says, or its mistakes.
@@ -20,7 +20,7 @@ func asJSON(text string) string {
 	if report.RefuseDoubts(); report.Err() != nil {
 		return report.Error()
 	}
-	return string(exact.Encode(root.Value()))
+	return string(exactjson.Encode(root.Value()))
 }
 
 func TestValuesKeepWhatTheySay(t *testing.T) {
@@ -97,7 +97,7 @@ func TestLooseSpellingsOfVersion1AreReadAndDoubted(t *testing.T) {
 	} {
 		var report yamlfile.Report
 		root := yamlfile.Parse("f.yaml", []byte(text), &report)
-		if root == nil || string(exact.Encode(root.Value())) != want || len(report.Doubts) == 0 {
+		if root == nil || string(exactjson.Encode(root.Value())) != want || len(report.Doubts) == 0 {
 			t.Errorf("%q: got %+v with %+v, want %s and a doubt", text, root, report, want)
 		}
 	}
@@ -153,7 +153,7 @@ func FuzzAFileIsReadOrRefused(f *testing.F) {
 			t.Fatalf("got %v and %v", root, report.Err())
 		}
 		if root != nil {
-			if _, err := exact.Decode(exact.Encode(root.Value()), exact.Generous); err != nil {
+			if _, err := exactjson.Decode(exactjson.Encode(root.Value()), exactjson.Generous); err != nil {
 				t.Errorf("the value is not JSON: %v", err)
 			}
 			root.Decode(&settings{})

@@ -13,10 +13,10 @@ import (
 
 	"countersign/proxy/internal/config"
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
-	"countersign/proxy/internal/notify"
 	"countersign/proxy/internal/server"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/worker/notify"
 )
 
 func TestFailuresAreRetriedToABoundAndTouchNothing(t *testing.T) {

@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"time"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/money"
 	"countersign/proxy/internal/operation"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/money"
 )
 
 // The alerts: what an operator should look at now.
@@ -81,7 +81,7 @@ func eventOf(op *operation.Operation, now time.Time) event {
 			d.Alert = failedAfterSuccess
 		}
 	}
-	id := "evt_" + exact.Key(op.ID, exact.Int(int64(op.Revision)), string(op.State))
+	id := "evt_" + exactjson.Key(op.ID, exactjson.Int(int64(op.Revision)), string(op.State))
 	if op.Corrections > 0 { // it can enter a state again, and receivers drop an id that they have seen
 		id += "_" + strconv.Itoa(op.Corrections)
 	}

@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/exact"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 const (
@@ -39,7 +39,7 @@ type notice struct {
 // queueOf names a target by a hash of how the file gives it, so the store never
 // holds a URL, and a secret can change without orphaning its notices.
 func queueOf(target *config.Notify) string {
-	return "notify/" + exact.Key(target.Format, target.At.Key("url").Value())
+	return "notify/" + exactjson.Key(target.Format, target.At.Key("url").Value())
 }
 
 func place(queue string, due time.Time) store.Put {

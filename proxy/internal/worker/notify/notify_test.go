@@ -10,7 +10,7 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 func TestAHoldAndItsEndAreSignedAndHaveNoFreeText(t *testing.T) {

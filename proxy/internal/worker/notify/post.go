@@ -15,7 +15,7 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"countersign/proxy/internal/wire"
+	"countersign/proxy/internal/httpio"
 )
 
 const maxReply = 64 << 10
@@ -60,7 +60,7 @@ func (c *Courier) request(ctx context.Context, id string, body []byte) (*http.Re
 	if err != nil || (request.URL.Scheme != "http" && request.URL.Scheme != "https") || request.URL.Host == "" {
 		return nil, errors.New("the url is not an http:// or https:// URL")
 	}
-	request.Header.Set("Content-Type", wire.JSONType)
+	request.Header.Set("Content-Type", httpio.JSONType)
 	request.Header.Set("User-Agent", "countersign")
 	if c.target.Secret == nil {
 		return request, nil

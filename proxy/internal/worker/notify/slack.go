@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/visible"
+	"countersign/proxy/internal/value/safetext"
 )
 
 // slackMessage is the body for a Slack incoming webhook. It has a link and no
@@ -60,7 +60,7 @@ func headline(d details) string {
 // escape keeps text from becoming a mention or a link. Slack gives a meaning to
 // these three characters alone, and decodes no other entity.
 func escape(text string) string {
-	return strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(visible.Text(text))
+	return strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(safetext.Text(text))
 }
 
 // code shows a name literally, where underscores would otherwise turn italic.

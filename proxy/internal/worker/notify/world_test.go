@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/gatewaytest"
-	"countersign/proxy/internal/notify"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/worker/notify"
 )
 
 const signingKey = "whsec_bm90aWZ5LXNlY3JldC0wMTIzNDU2Nzg5"
@@ -23,9 +23,9 @@ type delivery struct {
 }
 
 func (d delivery) text(path ...string) string {
-	body, _ := exact.Decode([]byte(d.body), exact.Generous)
-	value, _ := exact.Lookup(body, path...)
-	text, _ := exact.Text(value)
+	body, _ := exactjson.Decode([]byte(d.body), exactjson.Generous)
+	value, _ := exactjson.Lookup(body, path...)
+	text, _ := exactjson.Text(value)
 	return text
 }
 

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 func TestAClerkWorksOnOneTicketAndConfirmsTheRefund(t *testing.T) {
@@ -74,7 +74,7 @@ func TestAnExportIsAllOrNothing(t *testing.T) {
 		g.Shop.PutOrder(demo.Order{ID: ids[i], Customer: "C-1", Email: "alice@example.com", Total: 1_00})
 	}
 	exportAs := func(token, from, more string, ids ...string) *reply {
-		return g.Call(token, "POST /exports", fmt.Sprintf(`{"order_ids": %s, "from": %q, "to": "2026-03-31"%s}`, exact.Encode(exact.Strings(ids)), from, more))
+		return g.Call(token, "POST /exports", fmt.Sprintf(`{"order_ids": %s, "from": %q, "to": "2026-03-31"%s}`, exactjson.Encode(exactjson.Strings(ids)), from, more))
 	}
 	export := func(from, more string, ids ...string) *reply {
 		return exportAs(g.Token(demo.Alice), from, more, ids...)

@@ -18,8 +18,8 @@ import (
 
 	"countersign/proxy/internal/audit"
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 const readOrder = "GET /orders/O-1001"
@@ -73,7 +73,9 @@ func TestAlteredTokensAreRefused(t *testing.T) {
 	token := g.Exchange(bot, g.Login.Token(demo.Alice), "orders:read", task("T-1", `"max_calls": 5`)).Is(200).Text("access_token")
 	g.Call(token, readOrder, "").Is(200)
 	parts := strings.Split(token, ".")
-	encode := func(value exact.Object) string { return base64.RawURLEncoding.EncodeToString(exact.Encode(value)) }
+	encode := func(value exactjson.Object) string {
+		return base64.RawURLEncoding.EncodeToString(exactjson.Encode(value))
+	}
 	with := func(name string, value any) string {
 		claims := claimsOf(t, token)
 		claims[name] = value
@@ -84,10 +86,10 @@ func TestAlteredTokensAreRefused(t *testing.T) {
 	for name, altered := range map[string]string{
 		"scope":            with("scope", "orders:read refunds:create"),
 		"subject":          with("sub", demo.Bob),
-		"expiry":           with("exp", exact.Int(1<<33)),
+		"expiry":           with("exp", exactjson.Int(1<<33)),
 		"task":             with("authorization_details", nil),
 		"no signature":     parts[0] + "." + parts[1] + ".",
-		"alg none":         encode(exact.Object{"alg": "none"}) + "." + parts[1] + ".",
+		"alg none":         encode(exactjson.Object{"alg": "none"}) + "." + parts[1] + ".",
 		"HS256":            symmetric,
 		"the issuer's key": g.Login.Sign(claimsOf(t, token)),
 		"cut short":        token[:len(token)-2],
@@ -109,7 +111,7 @@ func TestChainNamesItsAgentsAndEndsAtTheStatedDepth(t *testing.T) {
 	w.Edit("countersign.yaml", "limits:", "limits:\n  delegation_depth: 2")
 	g := w.Start()
 	second := delegate(g, helper, delegate(g, bot, g.Login.Token(demo.Alice), ""), "")
-	if got := string(exact.Encode(claimsOf(t, second)["act"])); got != `{"act":{"sub":"support-bot"},"sub":"helper-bot"}` {
+	if got := string(exactjson.Encode(claimsOf(t, second)["act"])); got != `{"act":{"sub":"support-bot"},"sub":"helper-bot"}` {
 		t.Errorf("act is %s", got)
 	}
 	if got := g.Decision(g.Call(second, readOrder, "").Is(200)).Agents; !slices.Equal(got, []string{bot, helper}) {

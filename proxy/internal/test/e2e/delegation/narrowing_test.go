@@ -11,23 +11,23 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 // rights are what a token says, read without the gateway's own types.
 type rights struct {
 	scopes  []string
 	expires int64
-	details map[string]exact.Object // by type
+	details map[string]exactjson.Object // by type
 }
 
 func rightsOf(t *testing.T, token string) rights {
 	claims := claimsOf(t, token)
-	r := rights{scopes: strings.Fields(claims["scope"].(string)), details: map[string]exact.Object{}}
+	r := rights{scopes: strings.Fields(claims["scope"].(string)), details: map[string]exactjson.Object{}}
 	r.expires, _ = claims["exp"].(json.Number).Int64()
 	list, _ := claims["authorization_details"].([]any)
 	for _, detail := range list {
-		r.details[detail.(exact.Object)["type"].(string)] = detail.(exact.Object)
+		r.details[detail.(exactjson.Object)["type"].(string)] = detail.(exactjson.Object)
 	}
 	return r
 }
@@ -53,8 +53,8 @@ func (r rights) beyond(parent rights) string {
 // within holds if value keeps every bound: lists may shrink, numbers fall, and names stay.
 func within(value, bound any) bool {
 	switch bound := bound.(type) {
-	case exact.Object:
-		fields, _ := value.(exact.Object)
+	case exactjson.Object:
+		fields, _ := value.(exactjson.Object)
 		for name := range bound {
 			if !within(fields[name], bound[name]) {
 				return false
@@ -87,14 +87,14 @@ func (d dice) list(names ...string) any {
 	if d.IntN(10) == 0 {
 		return []any{}
 	}
-	return exact.Strings(d.some(names...))
+	return exactjson.Strings(d.some(names...))
 }
 
-func (d dice) limit() any { return exact.Int(int64(d.IntN(4)) * 1000) }
+func (d dice) limit() any { return exactjson.Int(int64(d.IntN(4)) * 1000) }
 
 // sparse leaves out half of the fields and makes a few null: the two ways in
 // which a careless merge would lift a bound.
-func (d dice) sparse(always exact.Object, names []string, values ...any) exact.Object {
+func (d dice) sparse(always exactjson.Object, names []string, values ...any) exactjson.Object {
 	for i, name := range names {
 		switch roll := d.IntN(10); {
 		case roll == 0:
@@ -110,13 +110,13 @@ func (d dice) details() []any {
 	usually := func(usual, rare string) string { return []string{usual, rare}[d.IntN(10)/9] }
 	details := []any{}
 	if d.IntN(2) == 0 {
-		resources := d.sparse(exact.Object{}, []string{"order", "return"}, d.list("O-1001", "O-1002", "O-1004"), d.list("R-1", "R-2"))
-		details = append(details, d.sparse(exact.Object{"type": "countersign_task", "id": usually("T-1", "T-2")},
+		resources := d.sparse(exactjson.Object{}, []string{"order", "return"}, d.list("O-1001", "O-1002", "O-1004"), d.list("R-1", "R-2"))
+		details = append(details, d.sparse(exactjson.Object{"type": "countersign_task", "id": usually("T-1", "T-2")},
 			[]string{"tools", "resources", "max_calls", "max_bytes"},
 			d.list("get_order", "create_refund", "pay_invoice"), resources, d.limit(), d.limit()))
 	}
 	if d.IntN(2) == 0 {
-		details = append(details, d.sparse(exact.Object{"type": "countersign_spend", "currency": usually("USD", "EUR")},
+		details = append(details, d.sparse(exactjson.Object{"type": "countersign_spend", "currency": usually("USD", "EUR")},
 			[]string{"max_amount", "daily_cap", "payees"}, d.limit(), d.limit(), d.list("acme-supplies", "northwind-paper")))
 	}
 	return details
@@ -126,7 +126,7 @@ func toolsOf(g *gateway, token string) []any {
 	var names []any
 	tools, _ := g.Call(token, "GET /countersign/tools", "").Is(http.StatusOK).Get("tools").([]any)
 	for _, tool := range tools {
-		names = append(names, tool.(exact.Object)["name"])
+		names = append(names, tool.(exactjson.Object)["name"])
 	}
 	return names
 }
@@ -148,19 +148,19 @@ func TestNoChildHasWhatItsParentLacks(t *testing.T) {
 		for range attempts {
 			g.Advance(time.Duration(d.IntN(5)) * time.Second)
 			scope, details := d.scopes(), d.details()
-			r := g.Exchange([]string{bot, helper}[d.IntN(2)], parent, scope, string(exact.Encode(details)))
+			r := g.Exchange([]string{bot, helper}[d.IntN(2)], parent, scope, string(exactjson.Encode(details)))
 			if r.Status != http.StatusOK {
 				outcomes[r.Is(http.StatusBadRequest).Text("error")]++
 				continue
 			}
 			child := r.Text("access_token")
 			has := rightsOf(t, child)
-			asked := rights{strings.Fields(scope), has.expires, map[string]exact.Object{}}
+			asked := rights{strings.Fields(scope), has.expires, map[string]exactjson.Object{}}
 			if scope == "" {
 				asked.scopes = has.scopes
 			}
 			for _, detail := range details {
-				asked.details[detail.(exact.Object)["type"].(string)] = detail.(exact.Object)
+				asked.details[detail.(exactjson.Object)["type"].(string)] = detail.(exactjson.Object)
 			}
 			for name, bound := range map[string]rights{"its parent": rightsOf(t, parent), "its request": asked} {
 				if more := has.beyond(bound); more != "" {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 const spend = `[{"type": "countersign_spend", "currency": "USD", "max_amount": 20000, "daily_cap": 50000, "payees": ["acme-supplies"]}]`

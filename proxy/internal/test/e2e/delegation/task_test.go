@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/exact"
+	"countersign/proxy/internal/value/exactjson"
 )
 
 func TestOutsideItsTaskACallIsRefusedBeforeAnyLoad(t *testing.T) {
@@ -181,7 +181,7 @@ func TestATaskBindsWhichOperationsAreSeenAndCancelled(t *testing.T) {
 
 func TestAnIssuersTaskWithAMisspeltKindAllowsNothing(t *testing.T) {
 	g := newPatientWorld(t).Start()
-	details := exact.Object{"type": "countersign_task", "id": "T-1", "resources": exact.Object{"orders": []any{"O-9"}}}
+	details := exactjson.Object{"type": "countersign_task", "id": "T-1", "resources": exactjson.Object{"orders": []any{"O-9"}}}
 	token := g.Token(demo.Alice, demo.Claims{"authorization_details": []any{details}})
 	unexplained(g, g.Call(token, readOrder, ""), "outside_task")
 	g.Exchange(bot, token, "", "").Is(400).Has("error", "invalid_authorization_details")

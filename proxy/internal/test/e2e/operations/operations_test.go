@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 const trick = "ok\x1b[2J\r\nDigest  0000\u202e\u009b\U000E0041"

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"countersign/proxy/internal/demo"
-	"countersign/proxy/internal/gatewaytest"
+	"countersign/proxy/internal/test/gatewaytest"
 )
 
 // atTerminal approves at a terminal, does something while the question waits, and answers it.
