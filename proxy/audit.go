@@ -44,8 +44,8 @@ func ExportAudit(ctx context.Context, file string, q AuditQuery, w io.Writer) (s
 	if q.Tenant == "" && slices.ContainsFunc(q.After, func(after string) bool { return !strings.Contains(after, ":") }) {
 		return summary, errors.New("each tenant's records have their own numbers: name a tenant, or give a position as TENANT:NUMBER")
 	}
-	err = atDesk(ctx, file, func(_ *admin.Desk, seat *admin.Seat) error {
-		export, err := seat.Audit(ctx, q.Tenant, q.After)
+	err = onLiveState(ctx, file, func(_ *admin.Service, actor *admin.Actor) error {
+		export, err := actor.Audit(ctx, q.Tenant, q.After)
 		if err != nil {
 			return err
 		}
@@ -62,7 +62,7 @@ func ExportAudit(ctx context.Context, file string, q AuditQuery, w io.Writer) (s
 // AuditCheckpoints writes a tenant's latest signed checkpoint, or with "" each
 // tenant's, as JSON Lines.
 func AuditCheckpoints(ctx context.Context, file, tenant string, w io.Writer) error {
-	return atDesk(ctx, file, func(d *admin.Desk, _ *admin.Seat) error {
+	return onLiveState(ctx, file, func(d *admin.Service, _ *admin.Actor) error {
 		checkpoints, err := auditlog.Checkpoints(ctx, d.Ledger, orAny(tenant))
 		if err == nil && len(checkpoints) == 0 {
 			return errors.New("nothing has been sealed yet")
@@ -84,7 +84,7 @@ func orAny(tenant string) string {
 // ArchiveAudit moves the records that were sealed before a time from the store
 // to files under dir, and tells filed of each file. An empty tenant means all.
 func ArchiveAudit(ctx context.Context, file, dir, tenant string, before time.Time, filed func(path string, records int64)) error {
-	return atDesk(ctx, file, func(d *admin.Desk, _ *admin.Seat) error {
+	return onLiveState(ctx, file, func(d *admin.Service, _ *admin.Actor) error {
 		if _, err := os.Stat(d.Config.Keys); err != nil { // opening would make new ones
 			return fmt.Errorf("archiving verifies with the gateway's keys: %w", err)
 		}

@@ -15,21 +15,21 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// atDesk is onState for a state on which a gateway has run.
-func atDesk(ctx context.Context, file string, act func(*admin.Desk, *admin.Seat) error) error {
-	return onState(ctx, file, func(d *admin.Desk, seat *admin.Seat) error {
-		if history, err := d.Shelf.History(ctx); err != nil {
+// onLiveState is onState for a state on which a gateway has run.
+func onLiveState(ctx context.Context, file string, act func(*admin.Service, *admin.Actor) error) error {
+	return onState(ctx, file, func(d *admin.Service, actor *admin.Actor) error {
+		if history, err := d.Versions.History(ctx); err != nil {
 			return err
 		} else if len(history) == 0 {
 			return fmt.Errorf("no gateway has run on the state that %s names, so this would change nothing that one reads", file)
 		}
-		return act(d, seat)
+		return act(d, actor)
 	})
 }
 
 // onState acts on a gateway's state directly, as the user who runs this process.
 // It works whether or not a gateway or its issuer is up, which an emergency needs.
-func onState(ctx context.Context, file string, act func(*admin.Desk, *admin.Seat) error) error {
+func onState(ctx context.Context, file string, act func(*admin.Service, *admin.Actor) error) error {
 	c, err := config.Load(file)
 	if err != nil {
 		return err
@@ -39,7 +39,7 @@ func onState(ctx context.Context, file string, act func(*admin.Desk, *admin.Seat
 		return err
 	}
 	defer s.Close()
-	d := server.NewDesk(c, s, func() time.Time { return time.Now().UTC() })
+	d := server.NewAdmin(c, s, func() time.Time { return time.Now().UTC() })
 	name := "unknown"
 	if current, err := user.Current(); err == nil {
 		name = current.Username
@@ -60,22 +60,22 @@ type Switch struct {
 
 // Pause turns switches off on every replica, and returns all that are off.
 func Pause(ctx context.Context, file string, switches ...Switch) ([]Switch, error) {
-	return setPauses(ctx, file, switches, (*admin.Seat).Pause)
+	return setPauses(ctx, file, switches, (*admin.Actor).Pause)
 }
 
 // Resume undoes Pause, and returns the switches that are still off.
 func Resume(ctx context.Context, file string, switches ...Switch) ([]Switch, error) {
-	return setPauses(ctx, file, switches, (*admin.Seat).Resume)
+	return setPauses(ctx, file, switches, (*admin.Actor).Resume)
 }
 
-func setPauses(ctx context.Context, file string, switches []Switch, set func(*admin.Seat, context.Context, string, string, string) error) (off []Switch, err error) {
-	err = atDesk(ctx, file, func(_ *admin.Desk, seat *admin.Seat) error {
+func setPauses(ctx context.Context, file string, switches []Switch, set func(*admin.Actor, context.Context, string, string, string) error) (off []Switch, err error) {
+	err = onLiveState(ctx, file, func(_ *admin.Service, actor *admin.Actor) error {
 		for _, s := range switches {
-			if err := set(seat, ctx, s.What, s.Tenant, s.Tool); err != nil {
+			if err := set(actor, ctx, s.What, s.Tenant, s.Tool); err != nil {
 				return err
 			}
 		}
-		pauses, err := seat.Pauses(ctx)
+		pauses, err := actor.Pauses(ctx)
 		for _, p := range pauses {
 			off = append(off, Switch{p.What, p.Tenant, p.Tool})
 		}
@@ -98,8 +98,8 @@ type Revocation struct {
 // Revoke ends tokens and their descendants, and returns how many held or queued
 // operations ended with them.
 func Revoke(ctx context.Context, file string, r Revocation) (stopped int, err error) {
-	err = atDesk(ctx, file, func(_ *admin.Desk, seat *admin.Seat) error {
-		stopped, err = seat.Revoke(ctx, identity.Revocation{Token: r.Token, Task: r.Task, Subject: r.Subject, Issuer: r.Issuer, Agent: r.Agent}, r.Tenant)
+	err = onLiveState(ctx, file, func(_ *admin.Service, actor *admin.Actor) error {
+		stopped, err = actor.Revoke(ctx, identity.Revocation{Token: r.Token, Task: r.Task, Subject: r.Subject, Issuer: r.Issuer, Agent: r.Agent}, r.Tenant)
 		return err
 	})
 	return stopped, err

@@ -22,7 +22,7 @@ func ExplainScenario(ctx context.Context, file, dir, name string) ([]Explanation
 
 // ExplainRecorded explains the audited decisions about a request or an operation.
 func ExplainRecorded(ctx context.Context, file, id string) (all []Explanation, err error) {
-	err = atDesk(ctx, file, func(d *admin.Desk, _ *admin.Seat) error {
+	err = onLiveState(ctx, file, func(d *admin.Service, _ *admin.Actor) error {
 		all, err = explain.Recorded(ctx, d, id)
 		return err
 	})

@@ -17,7 +17,7 @@ func (g *Gateway) Reload() { g.server.Reloader.Nudge() }
 
 // Policy returns the status.
 func Policy(ctx context.Context, file string) (*PolicyStatus, error) {
-	return changePolicy(ctx, file, func(*admin.Seat) error { return nil })
+	return changePolicy(ctx, file, func(*admin.Actor) error { return nil })
 }
 
 // PinPolicy puts a stored version in force on every replica, until UnpinPolicy.
@@ -25,23 +25,23 @@ func PinPolicy(ctx context.Context, file, version string) (*PolicyStatus, error)
 	if version == "" {
 		return nil, errors.New("name the version to pin; `countersign policy status` lists them")
 	}
-	return changePolicy(ctx, file, func(seat *admin.Seat) error { return seat.Pin(ctx, version) })
+	return changePolicy(ctx, file, func(actor *admin.Actor) error { return actor.Pin(ctx, version) })
 }
 
 // RollBackPolicy pins the version that served before the one in force.
 func RollBackPolicy(ctx context.Context, file string) (*PolicyStatus, error) {
-	return changePolicy(ctx, file, func(seat *admin.Seat) error { return seat.Rollback(ctx) })
+	return changePolicy(ctx, file, func(actor *admin.Actor) error { return actor.Rollback(ctx) })
 }
 
 // UnpinPolicy returns every replica to its folder.
 func UnpinPolicy(ctx context.Context, file string) (*PolicyStatus, error) {
-	return changePolicy(ctx, file, func(seat *admin.Seat) error { return seat.Pin(ctx, "") })
+	return changePolicy(ctx, file, func(actor *admin.Actor) error { return actor.Pin(ctx, "") })
 }
 
-func changePolicy(ctx context.Context, file string, change func(*admin.Seat) error) (status *PolicyStatus, err error) {
-	err = atDesk(ctx, file, func(_ *admin.Desk, seat *admin.Seat) error {
-		if err = change(seat); err == nil {
-			status, err = seat.Policy(ctx)
+func changePolicy(ctx context.Context, file string, change func(*admin.Actor) error) (status *PolicyStatus, err error) {
+	err = onLiveState(ctx, file, func(_ *admin.Service, actor *admin.Actor) error {
+		if err = change(actor); err == nil {
+			status, err = actor.Policy(ctx)
 		}
 		return err
 	})

@@ -17,7 +17,7 @@ type ReplaySummary = replay.Summary
 // Replay decides recorded calls again under the folder at dir. It changes nothing,
 // and reaches no upstream.
 func Replay(ctx context.Context, file, dir string, q ReplayQuery) (summary *ReplaySummary, err error) {
-	err = atDesk(ctx, file, func(d *admin.Desk, _ *admin.Seat) error {
+	err = onLiveState(ctx, file, func(d *admin.Service, _ *admin.Actor) error {
 		proposed, err := catalog.Open(catalog.Under(d.Config, dir))
 		if err == nil {
 			summary, err = replay.Run(ctx, d, proposed, q)

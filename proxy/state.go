@@ -87,8 +87,8 @@ func ImportState(ctx context.Context, file string, r io.Reader) (Backup, error) 
 // empty, or is not the one that they started on. It returns how many unsent
 // operations the state holds; those are looked up first, as after ImportState.
 func AdoptState(ctx context.Context, file string) (unsent int, err error) {
-	err = onState(ctx, file, func(_ *admin.Desk, seat *admin.Seat) error {
-		unsent, err = seat.Adopt(ctx)
+	err = onState(ctx, file, func(_ *admin.Service, actor *admin.Actor) error {
+		unsent, err = actor.Adopt(ctx)
 		return err
 	})
 	return unsent, err

@@ -29,43 +29,43 @@ const (
 // MaxComment bounds a person's comment, in characters.
 const MaxComment = 2000
 
-// Desk is safe for concurrent use.
-type Desk struct {
-	Config *config.Config
-	Ledger *ledger.Ledger
-	Shelf  *versions.Shelf
-	Masker audit.Masker
-	Sealer *auditlog.Sealer // nil on the command line, which signs nothing
+// Service is safe for concurrent use.
+type Service struct {
+	Config   *config.Config
+	Ledger   *ledger.Ledger
+	Versions *versions.Registry
+	Masker   audit.Masker
+	Sealer   *auditlog.Sealer // nil on the command line, which signs nothing
 }
 
-// Seat is one request of one person.
-type Seat struct {
+// Actor is one request of one person.
+type Actor struct {
 	*identity.Person
 	RequestID string
 
-	desk     *Desk
+	service  *Service
 	platform bool // the person's operator and auditor roles span all tenants
 }
 
-// Seat is for a person whose token or login has been verified.
-func (d *Desk) Seat(person *identity.Person, requestID string) *Seat {
-	return &Seat{Person: person, RequestID: requestID, desk: d, platform: person.Tenant == d.Config.PlatformTenant}
+// Actor is for a person whose token or login has been verified.
+func (d *Service) Actor(person *identity.Person, requestID string) *Actor {
+	return &Actor{Person: person, RequestID: requestID, service: d, platform: person.Tenant == d.Config.PlatformTenant}
 }
 
 // Local is for the command line. Whoever can open the store could change it
 // anyway, so they operate and audit every tenant; they approve nothing.
-func (d *Desk) Local(name string) *Seat {
+func (d *Service) Local(name string) *Actor {
 	person := &identity.Person{User: identity.User{Issuer: "command-line", Subject: name}, Name: name, Roles: []string{Operator, Auditor}}
-	return &Seat{Person: person, desk: d, platform: true}
+	return &Actor{Person: person, service: d, platform: true}
 }
 
 // Has reports whether the person has any of the roles.
-func (s *Seat) Has(roles ...string) bool {
+func (s *Actor) Has(roles ...string) bool {
 	return slices.ContainsFunc(roles, func(role string) bool { return slices.Contains(s.Roles, role) })
 }
 
 // Reach returns the tenant whose things the person can see, or store.AnyTenant.
-func (s *Seat) Reach() string {
+func (s *Actor) Reach() string {
 	if s.platform && s.Has(Operator, Auditor) {
 		return store.AnyTenant
 	}
@@ -75,7 +75,7 @@ func (s *Seat) Reach() string {
 // Within returns the tenant on which a person with one of the roles acts when
 // they name one, or none. For the platform's people none means all, which is
 // store.Platform; for anyone else it means their own.
-func (s *Seat) Within(tenant string, roles ...string) (string, error) {
+func (s *Actor) Within(tenant string, roles ...string) (string, error) {
 	switch {
 	case !s.Has(roles...):
 		return "", denied("missing_role", "This needs the %s role.", roles[0])
@@ -103,22 +103,22 @@ func checkComment(comment string) error {
 }
 
 // Sign marks a record as this person's action.
-func (s *Seat) Sign(r *audit.Record, action, comment string) *audit.Record {
+func (s *Actor) Sign(r *audit.Record, action, comment string) *audit.Record {
 	r.Request, r.Actor, r.Action = s.RequestID, &s.User, action
 	if comment != "" {
-		r.Comment = s.desk.Masker.Mask(comment)
+		r.Comment = s.service.Masker.Mask(comment)
 	}
 	return r
 }
 
 // refuse audits an attempt that was refused, and returns the error to answer with.
-func (s *Seat) refuse(ctx context.Context, r *audit.Record, err error, untold ...string) error {
+func (s *Actor) refuse(ctx context.Context, r *audit.Record, err error, untold ...string) error {
 	told := problem.From(err, "")
 	if told.Code == problem.Unavailable {
 		return err
 	}
 	r.Verdict, r.Code, r.Reasons = audit.Deny, string(told.Code), slices.Concat(told.Reasons, untold)
-	if err := s.desk.Ledger.Audit(ctx, r); err != nil {
+	if err := s.service.Ledger.Audit(ctx, r); err != nil {
 		return err
 	}
 	return err

@@ -44,7 +44,7 @@ func (u BudgetUse) Percent() int64 {
 // Budgets returns those of the policy in force, by name, for a tenant or else
 // the person's own. A counter that is not the whole tenant's is left out while
 // it is empty.
-func (s *Seat) Budgets(ctx context.Context, tenant string) ([]Budget, error) {
+func (s *Actor) Budgets(ctx context.Context, tenant string) ([]Budget, error) {
 	tenant, err := s.Within(cmp.Or(tenant, s.Tenant), Operator, Auditor)
 	if err == nil {
 		err = s.checkTenant(tenant)
@@ -56,7 +56,7 @@ func (s *Seat) Budgets(ctx context.Context, tenant string) ([]Budget, error) {
 	if err != nil {
 		return nil, err
 	}
-	recent, err := s.desk.Ledger.Operations(ctx, tenant, ledger.All, "", BudgetSample)
+	recent, err := s.service.Ledger.Operations(ctx, tenant, ledger.All, "", BudgetSample)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func (s *Seat) Budgets(ctx context.Context, tenant string) ([]Budget, error) {
 		b := Budget{Budget: active.Budgets[name]}
 		limits := countersOf(active, b.Budget, recent)
 		counters := slices.Sorted(maps.Keys(limits))
-		sums, err := s.desk.Ledger.Store.Sums(ctx, tenant, s.desk.Ledger.Now(), counters...)
+		sums, err := s.service.Ledger.Store.Sums(ctx, tenant, s.service.Ledger.Now(), counters...)
 		if err != nil {
 			return nil, err
 		}

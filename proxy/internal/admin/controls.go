@@ -19,7 +19,7 @@ import (
 const maxListed = 1000
 
 // operate checks that the person may act on a tenant, and starts the record of it.
-func (s *Seat) operate(ctx context.Context, tenant, action string, target map[string]string) (string, *audit.Record, error) {
+func (s *Actor) operate(ctx context.Context, tenant, action string, target map[string]string) (string, *audit.Record, error) {
 	maps.DeleteFunc(target, func(_, value string) bool { return value == "" })
 	record := s.Sign(&audit.Record{Event: audit.Operator, Tenant: s.Tenant, Target: target}, action, "")
 	tenant, err := s.Within(tenant, Operator)
@@ -32,16 +32,16 @@ func (s *Seat) operate(ctx context.Context, tenant, action string, target map[st
 
 // Pause stops proposals or sending: for a tenant or all that the person
 // operates, and for a tool or all. Reads and lookups go on.
-func (s *Seat) Pause(ctx context.Context, what, tenant, tool string) error {
+func (s *Actor) Pause(ctx context.Context, what, tenant, tool string) error {
 	return s.setPause(ctx, "pause", ledger.Pause{What: what, Tenant: tenant, Tool: tool})
 }
 
 // Resume lifts the pause that was made with the same arguments.
-func (s *Seat) Resume(ctx context.Context, what, tenant, tool string) error {
+func (s *Actor) Resume(ctx context.Context, what, tenant, tool string) error {
 	return s.setPause(ctx, "resume", ledger.Pause{What: what, Tenant: tenant, Tool: tool})
 }
 
-func (s *Seat) setPause(ctx context.Context, action string, pause ledger.Pause) error {
+func (s *Actor) setPause(ctx context.Context, action string, pause ledger.Pause) error {
 	if pause.What != ledger.Proposals && pause.What != ledger.Sending {
 		return problem.New(problem.NotFound, "Only %s and %s can be paused.", ledger.Proposals, ledger.Sending)
 	}
@@ -66,7 +66,7 @@ func (s *Seat) setPause(ctx context.Context, action string, pause ledger.Pause) 
 	}
 	pause.Was = tools[pause.Tool].was
 	names := append([]string{pause.Tool}, pause.Was...)
-	return s.desk.Ledger.Switch(ctx, tenant, record, func(tx *ledger.Tx, switches *ledger.Switches) error {
+	return s.service.Ledger.Switch(ctx, tenant, record, func(tx *ledger.Tx, switches *ledger.Switches) error {
 		switches.Pauses = slices.DeleteFunc(switches.Pauses, func(p ledger.Pause) bool { return p.What == pause.What && p.Names(names...) })
 		if action == "pause" {
 			pause.Tenant, pause.By, pause.At = tenant, s.Subject, tx.Now()
@@ -78,9 +78,9 @@ func (s *Seat) setPause(ctx context.Context, action string, pause ledger.Pause) 
 
 // checkTenant refuses a misspelt name: in an emergency, a pause or a revocation
 // that stops nothing must not look as if it had.
-func (s *Seat) checkTenant(tenant string) error {
+func (s *Actor) checkTenant(tenant string) error {
 	known := tenant == store.Platform
-	for _, issuer := range s.desk.Config.Issuers {
+	for _, issuer := range s.service.Config.Issuers {
 		known = known || issuer.SpeaksFor(tenant)
 	}
 	if !known {
@@ -102,12 +102,12 @@ func checkPausable(tools map[string]loadedTool, tool string) error {
 }
 
 // Pauses returns those that apply to what the person oversees.
-func (s *Seat) Pauses(ctx context.Context) ([]ledger.Pause, error) {
+func (s *Actor) Pauses(ctx context.Context) ([]ledger.Pause, error) {
 	tenant, err := s.Within("", Operator, Auditor)
 	if err != nil {
 		return nil, err
 	}
-	controls, err := s.desk.Ledger.Controls(ctx, tenant)
+	controls, err := s.service.Ledger.Controls(ctx, tenant)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +115,7 @@ func (s *Seat) Pauses(ctx context.Context) ([]ledger.Pause, error) {
 	if tenant != store.Platform {
 		return pauses, nil
 	}
-	tenants, err := ledger.List[ledger.Switches](ctx, s.desk.Ledger, store.Query{Tenant: store.AnyTenant, List: ledger.PausedList, Limit: maxListed})
+	tenants, err := ledger.List[ledger.Switches](ctx, s.service.Ledger, store.Query{Tenant: store.AnyTenant, List: ledger.PausedList, Limit: maxListed})
 	if err != nil {
 		return nil, err
 	}
@@ -128,16 +128,16 @@ func (s *Seat) Pauses(ctx context.Context) ([]ledger.Pause, error) {
 // Adopt tells running gateways to go on with the state as it is, and returns how
 // many unsent operations it holds. Only the command line offers it, since a gateway
 // that has lost its store cannot be reached through the console.
-func (s *Seat) Adopt(ctx context.Context) (int, error) {
+func (s *Actor) Adopt(ctx context.Context) (int, error) {
 	_, record, err := s.operate(ctx, "", "adopt", nil)
 	if err != nil {
 		return 0, err
 	}
-	return s.desk.Ledger.Adopt(ctx, record)
+	return s.service.Ledger.Adopt(ctx, record)
 }
 
 // Revoke ends tokens, and returns how many unsent operations ended with them.
-func (s *Seat) Revoke(ctx context.Context, r identity.Revocation, tenant string) (int, error) {
+func (s *Actor) Revoke(ctx context.Context, r identity.Revocation, tenant string) (int, error) {
 	if err := r.Check(); err != nil {
 		return 0, problem.New(problem.InvalidArguments, "The revocation is not valid: %v.", err)
 	}
@@ -149,11 +149,11 @@ func (s *Seat) Revoke(ctx context.Context, r identity.Revocation, tenant string)
 	if err != nil {
 		return 0, err
 	}
-	if agents := slices.Collect(maps.Keys(s.desk.Config.Agents)); r.Agent != "" && !slices.Contains(agents, r.Agent) {
+	if agents := slices.Collect(maps.Keys(s.service.Config.Agents)); r.Agent != "" && !slices.Contains(agents, r.Agent) {
 		return 0, problem.New(problem.InvalidArguments, "There is no agent %.64q%s", r.Agent, yamlfile.Suggest(r.Agent, agents))
 	}
 	var issuers []string
-	for _, issuer := range s.desk.Config.Issuers {
+	for _, issuer := range s.service.Config.Issuers {
 		issuers = append(issuers, issuer.URL)
 	}
 	if r.Issuer != "" && !slices.Contains(issuers, r.Issuer) {
@@ -163,15 +163,15 @@ func (s *Seat) Revoke(ctx context.Context, r identity.Revocation, tenant string)
 	if r.Subject != "" {
 		lists = []string{ledger.UnsentOf(r.Subject)}
 	}
-	return s.desk.Ledger.Revoke(ctx, ledger.Revoked{Revocation: r, Tenant: tenant, By: s.Subject}, record, lists...)
+	return s.service.Ledger.Revoke(ctx, ledger.Revoked{Revocation: r, Tenant: tenant, By: s.Subject}, record, lists...)
 }
 
 // Revocations returns the latest, the newest first.
-func (s *Seat) Revocations(ctx context.Context) ([]ledger.Revoked, error) {
+func (s *Actor) Revocations(ctx context.Context) ([]ledger.Revoked, error) {
 	if _, err := s.Within("", Operator, Auditor); err != nil {
 		return nil, err
 	}
-	docs, err := ledger.List[ledger.Revoked](ctx, s.desk.Ledger, store.Query{Tenant: s.Reach(), List: ledger.RevokedList, Limit: maxListed})
+	docs, err := ledger.List[ledger.Revoked](ctx, s.service.Ledger, store.Query{Tenant: s.Reach(), List: ledger.RevokedList, Limit: maxListed})
 	if err != nil {
 		return nil, err
 	}

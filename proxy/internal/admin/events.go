@@ -11,7 +11,7 @@ import (
 
 // Events returns a page of the providers' events that matched no operation, the
 // newest first, from an id on; and the id that starts the next page, or "".
-func (s *Seat) Events(ctx context.Context, from string) (events []ledger.Event, next string, err error) {
+func (s *Actor) Events(ctx context.Context, from string) (events []ledger.Event, next string, err error) {
 	if _, err := s.Within("", Operator, Auditor); err != nil {
 		return nil, "", err
 	}
@@ -29,16 +29,16 @@ func (s *Seat) Events(ctx context.Context, from string) (events []ledger.Event, 
 	return events, next, nil
 }
 
-func (s *Seat) unmatched(ctx context.Context, from string, limit int) ([]*ledger.Doc[ledger.Event], error) {
+func (s *Actor) unmatched(ctx context.Context, from string, limit int) ([]*ledger.Doc[ledger.Event], error) {
 	q := store.Query{Tenant: s.Reach(), List: ledger.UnmatchedList, Limit: limit}
 	if from != "" {
 		q.From = ledger.EventPrefix + from
 	}
-	return ledger.List[ledger.Event](ctx, s.desk.Ledger, q)
+	return ledger.List[ledger.Event](ctx, s.service.Ledger, q)
 }
 
 // Dismiss takes an event off the list, once an operator has dealt with it.
-func (s *Seat) Dismiss(ctx context.Context, id, comment string) error {
+func (s *Actor) Dismiss(ctx context.Context, id, comment string) error {
 	if _, _, err := s.operate(ctx, "", "dismiss", nil); err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ func (s *Seat) Dismiss(ctx context.Context, id, comment string) error {
 			return problem.New(problem.NotFound, "There is no such event.")
 		}
 		event := docs[0].Value
-		tx := s.desk.Ledger.Begin(event.Tenant)
+		tx := s.service.Ledger.Begin(event.Tenant)
 		docs[0].Delete(tx)
 		target := map[string]string{"upstream": event.Upstream, "event": event.ProviderID}
 		tx.Record(s.Sign(&audit.Record{Event: audit.Operator, Target: target}, "dismiss", comment))

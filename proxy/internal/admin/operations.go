@@ -26,15 +26,15 @@ var errNoOperation = problem.New(problem.NotFound, "There is no such operation."
 
 // Sees is the rule of who may look at an operation: operators and auditors, those
 // whose role confirms it, and the requester once it has been held.
-func (s *Seat) Sees(op *operation.Operation) bool {
+func (s *Actor) Sees(op *operation.Operation) bool {
 	if s.Reach() == store.AnyTenant {
 		return true
 	}
 	return s.Tenant == op.Caller.Tenant && (s.Has(Operator, Auditor) || s.Has(op.Roles...) || (op.WasHeld && s.User == op.Caller.User))
 }
 
-func (s *Seat) find(ctx context.Context, id string) (*ledger.Entry, error) {
-	e, err := s.desk.Ledger.Operation(ctx, s.Reach(), id)
+func (s *Actor) find(ctx context.Context, id string) (*ledger.Entry, error) {
+	e, err := s.service.Ledger.Operation(ctx, s.Reach(), id)
 	if e == nil && err == nil {
 		err = errNoOperation
 	}
@@ -42,7 +42,7 @@ func (s *Seat) find(ctx context.Context, id string) (*ledger.Entry, error) {
 }
 
 // Operation returns an operation that the person may see.
-func (s *Seat) Operation(ctx context.Context, id string) (*operation.Operation, error) {
+func (s *Actor) Operation(ctx context.Context, id string) (*operation.Operation, error) {
 	e, err := s.find(ctx, id)
 	if err != nil {
 		return nil, err
@@ -70,7 +70,7 @@ type Page struct {
 }
 
 // Operations lists what the person may see.
-func (s *Seat) Operations(ctx context.Context, f Filter) (Page, error) {
+func (s *Actor) Operations(ctx context.Context, f Filter) (Page, error) {
 	if f.State != "" && !slices.Contains(operation.States(), f.State) {
 		return Page{}, problem.New(problem.InvalidArguments, "The state must be one of %v.", operation.States())
 	}
@@ -96,13 +96,13 @@ func (s *Seat) Operations(ctx context.Context, f Filter) (Page, error) {
 	return page, nil
 }
 
-func (s *Seat) matches(f Filter, op *operation.Operation) bool {
+func (s *Actor) matches(f Filter, op *operation.Operation) bool {
 	return s.Sees(op) && (f.State == "" || f.State == op.State) && (f.Tool == "" || f.Tool == op.Tool) &&
 		(f.Tenant == "" || f.Tenant == op.Caller.Tenant) && (!f.Awaiting || op.Awaits(s.Person))
 }
 
 // merge reads the narrowest lists that together hold all that the filter can match.
-func (s *Seat) merge(ctx context.Context, f Filter, limit int) ([]*operation.Operation, error) {
+func (s *Actor) merge(ctx context.Context, f Filter, limit int) ([]*operation.Operation, error) {
 	tenant, held := s.Tenant, f.State == operation.Held || f.Awaiting
 	var lists []string
 	switch overseer := s.Has(Operator, Auditor) && !f.Awaiting; {
@@ -121,7 +121,7 @@ func (s *Seat) merge(ctx context.Context, f Filter, limit int) ([]*operation.Ope
 	}
 	var merged []*operation.Operation
 	for _, list := range lists {
-		entries, err := s.desk.Ledger.Operations(ctx, tenant, list, f.From, limit)
+		entries, err := s.service.Ledger.Operations(ctx, tenant, list, f.From, limit)
 		if err != nil {
 			return nil, err
 		}
@@ -135,21 +135,21 @@ func (s *Seat) merge(ctx context.Context, f Filter, limit int) ([]*operation.Ope
 }
 
 // Approve adds the person's approval of exactly what the digest names.
-func (s *Seat) Approve(ctx context.Context, id, digest, comment string) (*operation.Operation, error) {
+func (s *Actor) Approve(ctx context.Context, id, digest, comment string) (*operation.Operation, error) {
 	return s.act(ctx, id, audit.Approval, "approve", comment, func(tx *ledger.Tx, op *operation.Operation) error {
 		return op.Approve(s.Person, digest, comment, tx.Now())
 	})
 }
 
 // Reject refuses a held operation, or stops an approved one that has not left.
-func (s *Seat) Reject(ctx context.Context, id, digest, comment string) (*operation.Operation, error) {
+func (s *Actor) Reject(ctx context.Context, id, digest, comment string) (*operation.Operation, error) {
 	return s.act(ctx, id, audit.Approval, "reject", comment, func(tx *ledger.Tx, op *operation.Operation) error {
 		return op.Reject(s.Person, digest, comment, tx.Now())
 	})
 }
 
 // Resolve records an operator's finding of an outcome that the gateway could not learn.
-func (s *Seat) Resolve(ctx context.Context, id string, state operation.State, comment string) (*operation.Operation, error) {
+func (s *Actor) Resolve(ctx context.Context, id string, state operation.State, comment string) (*operation.Operation, error) {
 	return s.act(ctx, id, audit.Operator, "resolve", comment, func(tx *ledger.Tx, op *operation.Operation) error {
 		if _, err := s.Within(op.Caller.Tenant, Operator); err != nil {
 			return err
@@ -158,7 +158,7 @@ func (s *Seat) Resolve(ctx context.Context, id string, state operation.State, co
 	})
 }
 
-func (s *Seat) act(ctx context.Context, id string, event audit.Event, action, comment string, change func(*ledger.Tx, *operation.Operation) error) (*operation.Operation, error) {
+func (s *Actor) act(ctx context.Context, id string, event audit.Event, action, comment string, change func(*ledger.Tx, *operation.Operation) error) (*operation.Operation, error) {
 	if err := checkComment(comment); err != nil {
 		return nil, err
 	}
@@ -169,7 +169,7 @@ func (s *Seat) act(ctx context.Context, id string, event audit.Event, action, co
 	if !s.Sees(e.Op) {
 		return nil, s.refuse(ctx, s.Sign(e.Op.Record(event), action, ""), errNoOperation, "not_an_approver")
 	}
-	e, err = s.desk.Ledger.Update(ctx, e, func(tx *ledger.Tx, op *operation.Operation) error {
+	e, err = s.service.Ledger.Update(ctx, e, func(tx *ledger.Tx, op *operation.Operation) error {
 		err := change(tx, op)
 		tx.Record(s.Sign(op.Record(event), action, comment)).Verdict = audit.Allow
 		return err

@@ -22,24 +22,24 @@ type Policy struct {
 }
 
 // Policy is for operators and auditors.
-func (s *Seat) Policy(ctx context.Context) (*Policy, error) {
+func (s *Actor) Policy(ctx context.Context) (*Policy, error) {
 	if _, err := s.Within("", Operator, Auditor); err != nil {
 		return nil, err
 	}
-	controls, err := s.desk.Ledger.Controls(ctx, store.Platform)
+	controls, err := s.service.Ledger.Controls(ctx, store.Platform)
 	if err != nil {
 		return nil, err
 	}
 	p := &Policy{Pinned: controls.Pin() != ""}
-	if p.Versions, err = s.desk.Shelf.History(ctx); err != nil {
+	if p.Versions, err = s.service.Versions.History(ctx); err != nil {
 		return nil, err
 	}
 	if s.platform {
-		if p.Replicas, err = s.desk.Shelf.Replicas(ctx); err != nil {
+		if p.Replicas, err = s.service.Versions.Replicas(ctx); err != nil {
 			return nil, err
 		}
 	}
-	if folder := s.desk.Shelf.Folder(); folder != nil {
+	if folder := s.service.Versions.Folder(); folder != nil {
 		p.Active = folder.Version
 	} else if len(p.Versions) > 0 {
 		p.Active = p.Versions[0].Version
@@ -50,7 +50,7 @@ func (s *Seat) Policy(ctx context.Context) (*Policy, error) {
 
 // Pin puts a stored version in force on every replica; "" returns to the folder.
 // The policy is every tenant's, so only the platform's operators may.
-func (s *Seat) Pin(ctx context.Context, version string) error {
+func (s *Actor) Pin(ctx context.Context, version string) error {
 	action := "pin"
 	if version == "" {
 		action = "unpin"
@@ -64,25 +64,25 @@ func (s *Seat) Pin(ctx context.Context, version string) error {
 	}
 	var pinned *catalog.Catalog
 	if version != "" {
-		if pinned, err = s.desk.Shelf.Version(ctx, version); errors.Is(err, versions.ErrNoVersion) {
+		if pinned, err = s.service.Versions.Version(ctx, version); errors.Is(err, versions.ErrNoVersion) {
 			return problem.New(problem.NotFound, "No policy version %.64q has served here.", version)
 		} else if err != nil {
 			return err
 		}
 	}
 	record.Policy = version
-	return s.desk.Ledger.Switch(ctx, store.Platform, record, func(tx *ledger.Tx, switches *ledger.Switches) error {
+	return s.service.Ledger.Switch(ctx, store.Platform, record, func(tx *ledger.Tx, switches *ledger.Switches) error {
 		if switches.Pin = version; pinned != nil {
-			versions.Hold(tx, pinned)
+			versions.AddTo(tx, pinned)
 		}
-		return s.desk.Shelf.NotePin(ctx, tx, version)
+		return s.service.Versions.NotePin(ctx, tx, version)
 	})
 }
 
 // Rollback pins the version that served before the one in force. A version counts
 // at its latest release, so each Rollback goes further back. Where a candidate is
 // in force, what served before it is the main folder.
-func (s *Seat) Rollback(ctx context.Context) error {
+func (s *Actor) Rollback(ctx context.Context) error {
 	p, err := s.Policy(ctx)
 	if err != nil {
 		return err

@@ -13,12 +13,12 @@ import (
 )
 
 // active returns the policy in force on a gateway that serves.
-func (s *Seat) active(ctx context.Context) (*catalog.Catalog, error) {
-	controls, err := s.desk.Ledger.Controls(ctx, store.Platform)
+func (s *Actor) active(ctx context.Context) (*catalog.Catalog, error) {
+	controls, err := s.service.Ledger.Controls(ctx, store.Platform)
 	if err != nil {
 		return nil, err
 	}
-	active, err := s.desk.Shelf.Active(ctx, controls.Pin())
+	active, err := s.service.Versions.Active(ctx, controls.Pin())
 	if err == nil && active == nil {
 		err = versions.ErrNoVersion
 	}
@@ -26,7 +26,7 @@ func (s *Seat) active(ctx context.Context) (*catalog.Catalog, error) {
 }
 
 // Tools names the writes that the person oversees or confirms by role, in order.
-func (s *Seat) Tools(ctx context.Context) ([]string, error) {
+func (s *Actor) Tools(ctx context.Context) ([]string, error) {
 	active, err := s.active(ctx)
 	if err != nil {
 		return nil, err
@@ -42,7 +42,7 @@ func (s *Seat) Tools(ctx context.Context) ([]string, error) {
 }
 
 // Pausable names the tools that a pause can stop, in order, given what Policy returned.
-func (s *Seat) Pausable(ctx context.Context, policy *Policy) ([]string, error) {
+func (s *Actor) Pausable(ctx context.Context, policy *Policy) ([]string, error) {
 	tools, err := s.loadedTools(ctx, policy)
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(tools)), func(name string) bool { return !tools[name].writes }), err
 }
@@ -54,8 +54,8 @@ type loadedTool struct {
 }
 
 // loadedTools returns the tools of the version in force, and of any that a replica has loaded.
-func (s *Seat) loadedTools(ctx context.Context, policy *Policy) (map[string]loadedTool, error) {
-	replicas, err := s.desk.Shelf.Replicas(ctx)
+func (s *Actor) loadedTools(ctx context.Context, policy *Policy) (map[string]loadedTool, error) {
+	replicas, err := s.service.Versions.Replicas(ctx)
 	if err != nil || policy.Active == "" {
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func (s *Seat) loadedTools(ctx context.Context, policy *Policy) (map[string]load
 	}
 	tools := map[string]loadedTool{}
 	for version := range versions {
-		c, err := s.desk.Shelf.Version(ctx, version)
+		c, err := s.service.Versions.Version(ctx, version)
 		if err != nil && version != policy.Active {
 			continue // another replica's trouble must not stand in the way of a pause
 		} else if err != nil {
@@ -82,11 +82,11 @@ func (s *Seat) loadedTools(ctx context.Context, policy *Policy) (map[string]load
 }
 
 // ToolOf returns an operation's tool, as the policy version that decided it had it.
-func (s *Seat) ToolOf(ctx context.Context, op *operation.Operation) (*catalog.Tool, error) {
+func (s *Actor) ToolOf(ctx context.Context, op *operation.Operation) (*catalog.Tool, error) {
 	if !s.Sees(op) {
 		return nil, errNoOperation
 	}
-	version, err := s.desk.Shelf.Version(ctx, op.Policy)
+	version, err := s.service.Versions.Version(ctx, op.Policy)
 	if err != nil {
 		return nil, err
 	}
@@ -95,12 +95,12 @@ func (s *Seat) ToolOf(ctx context.Context, op *operation.Operation) (*catalog.To
 
 // Tenants names those that the person can choose among, as far as the operator's
 // file lists them. It is empty for someone who has only their own.
-func (s *Seat) Tenants() []string {
+func (s *Actor) Tenants() []string {
 	if s.Reach() != store.AnyTenant {
 		return nil
 	}
 	tenants := []string{s.Tenant}
-	for _, issuer := range s.desk.Config.Issuers {
+	for _, issuer := range s.service.Config.Issuers {
 		tenants = append(tenants, issuer.Tenants...)
 	}
 	slices.Sort(tenants)

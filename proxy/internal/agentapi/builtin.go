@@ -61,10 +61,10 @@ func (b *Builtin) Call(ctx context.Context, s *gate.Session, parts ...exactjson.
 	if err := memory.Reserve(ctx, b.args.Cost(parts...)); err != nil {
 		return nil, err
 	}
-	shaped, err := b.args.Shape(nil, parts...)
+	cleaned, err := b.args.Clean(nil, parts...)
 	if err != nil {
 		return nil, s.Refuse(ctx, b.Name, err)
 	}
-	id, _ := shaped.Args["operation_id"].(string)
-	return b.run(ctx, s, id, shaped.Args)
+	id, _ := cleaned.Args["operation_id"].(string)
+	return b.run(ctx, s, id, cleaned.Args)
 }

@@ -67,7 +67,7 @@ func (a *API) arguments(r *http.Request, inPath url.Values) ([]exactjson.Object,
 	parts := make([]exactjson.Object, 3)
 	data, err := httpio.Body(r, limits.BodyBytes)
 	if err == nil && len(inPath) > 0 {
-		parts[0], err = argument.Values(inPath, limits.Shape())
+		parts[0], err = argument.Values(inPath, limits.JSON())
 	}
 	if err == nil && r.URL.RawQuery != "" {
 		parts[1], err = a.form(r.Context(), r.URL.RawQuery)
@@ -79,7 +79,7 @@ func (a *API) arguments(r *http.Request, inPath url.Values) ([]exactjson.Object,
 	case err != nil:
 		return nil, err
 	case media == httpio.JSONType:
-		parts[2], err = httpio.Object(r.Context(), data, limits.Shape())
+		parts[2], err = httpio.Object(r.Context(), data, limits.JSON())
 		return parts, err
 	case data[0] == '{': // what curl -d sends unless it is told the type
 		return nil, problem.New(problem.UnsupportedMediaType, "The body is JSON, but its Content-Type is a form's. Send it as %s.", httpio.JSONType)
@@ -92,7 +92,7 @@ func (a *API) form(ctx context.Context, encoded string) (exactjson.Object, error
 	if err := memory.Reserve(ctx, argument.FormCost(encoded)); err != nil {
 		return nil, err
 	}
-	return argument.Form(encoded, a.gate.Config.Limits.Shape())
+	return argument.Form(encoded, a.gate.Config.Limits.JSON())
 }
 
 // IdempotencyKey reads the header, which arrives quoted or bare.

@@ -63,7 +63,7 @@ func (a *API) directScopes() []string {
 	var scopes []string
 	for _, agent := range a.gate.Config.Agents {
 		for _, scope := range agent.Scopes {
-			if _, delegable := a.gate.Shelf.Folder().Lifetime(scope); delegable && agent.Direct {
+			if _, delegable := a.gate.Versions.Folder().Lifetime(scope); delegable && agent.Direct {
 				scopes = append(scopes, scope)
 			}
 		}

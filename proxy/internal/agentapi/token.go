@@ -123,7 +123,7 @@ func (a *API) readExchange(form url.Values) (gate.Exchange, *gate.OAuthError) {
 		asked.Scopes = append([]string{}, strings.Fields(scope)...)
 	}
 	if text := form.Get("authorization_details"); text != "" {
-		details, err := exactjson.Decode([]byte(text), a.gate.Config.Limits.Shape())
+		details, err := exactjson.Decode([]byte(text), a.gate.Config.Limits.JSON())
 		if err == nil {
 			asked.Bounds, err = identity.ParseBounds(details, false)
 		}

@@ -90,7 +90,7 @@ type Record struct {
 	Facts       exactjson.Object    `json:"facts,omitzero"`
 	Stripped    []string            `json:"stripped,omitempty"`
 	Roles       []string            `json:"roles,omitempty"`
-	Claims      exactjson.Object    `json:"claims,omitempty"`
+	TokenClaims exactjson.Object    `json:"claims,omitempty"`
 	Spend       *identity.Spend     `json:"spend,omitempty"`
 	Called      []string            `json:"called,omitempty"`
 	Environment string              `json:"environment,omitempty"`

@@ -93,8 +93,8 @@ type Limits struct {
 	DelegationDepth int           `yaml:"delegation_depth"`
 }
 
-// Shape returns the limits on the nesting and length of a request's values.
-func (l Limits) Shape() exactjson.Limits {
+// JSON returns the limits on the nesting and length of a request's values.
+func (l Limits) JSON() exactjson.Limits {
 	return exactjson.Limits{Depth: l.Depth, Items: l.ListItems, Values: 50 * l.ListItems}
 }
 

@@ -9,13 +9,13 @@ import (
 
 // Issuer is a login server whose tokens the gateway believes.
 type Issuer struct {
-	At       *yamlfile.Node `yaml:"-"`
-	URL      string         `yaml:"url,required"`
-	JWKSFile string         `yaml:"jwks_file"`
-	Tenants  []string       `yaml:"tenants,required"`
-	Audience string         `yaml:"audience,required"`
-	Console  *Console       `yaml:"console"`
-	Claims   Claims         `yaml:"claims"`
+	At          *yamlfile.Node `yaml:"-"`
+	URL         string         `yaml:"url,required"`
+	JWKSFile    string         `yaml:"jwks_file"`
+	Tenants     []string       `yaml:"tenants,required"`
+	Audience    string         `yaml:"audience,required"`
+	Console     *Console       `yaml:"console"`
+	TokenClaims TokenClaims    `yaml:"claims"`
 }
 
 // SpeaksFor reports whether the issuer may name the tenant.
@@ -51,9 +51,9 @@ type Login struct {
 	MaxAge       time.Duration `yaml:"max_age"`
 }
 
-// Claims says where an issuer's tokens keep each thing. An absent entry means
+// TokenClaims says where an issuer's tokens keep each thing. An absent entry means
 // the usual names for it.
-type Claims struct {
+type TokenClaims struct {
 	Subject  Claim            `yaml:"subject"`
 	Tenant   Claim            `yaml:"tenant"`
 	Roles    Claim            `yaml:"roles"`
@@ -107,7 +107,7 @@ func (c *Config) checkIssuers() {
 		if at.Key("tenants").IsSequence() && len(issuer.Tenants) == 0 {
 			at.Key("tenants").Errorf("name at least one tenant")
 		}
-		if (anyTenant || len(issuer.Tenants) > 1) && issuer.Claims.Tenant == nil {
+		if (anyTenant || len(issuer.Tenants) > 1) && issuer.TokenClaims.Tenant == nil {
 			at.Key("claims").Errorf(`"tenant" is required when an issuer speaks for several tenants`)
 		}
 		if issuer.Console != nil {

@@ -40,7 +40,7 @@ type person struct {
 }
 
 func (g gateway) person(subject, tenant string, roles ...string) person {
-	return person{g, g.Login.ConsoleToken(subject, demo.Claims{"org_id": tenant, "roles": roles})}
+	return person{g, g.Login.ConsoleToken(subject, demo.TokenClaims{"org_id": tenant, "roles": roles})}
 }
 
 func (p person) ask(line, body string) *gatewaytest.Reply {
@@ -190,7 +190,7 @@ func TestEveryHoldMustBeMet(t *testing.T) {
 
 func TestOnlyTheRequesterConfirmsASelfHold(t *testing.T) {
 	g := start(t)
-	agent := g.Token(demo.Clerk, demo.Claims{"authorization_details": []demo.Claims{{"type": "countersign_task", "id": "T-1024"}}})
+	agent := g.Token(demo.Clerk, demo.TokenClaims{"authorization_details": []demo.TokenClaims{{"type": "countersign_task", "id": "T-1024"}}})
 	id := g.Call(agent, "POST /tickets/T-1024/refund", `{"order_id": "O-2001", "amount": 30}`).Is(202).Operation()
 	for _, verb := range []string{"approve", "reject"} {
 		g.person("sam", "acme", "supervisor", "support", "operator").answer(verb, id).Refused(403, "denied", "not_an_approver")

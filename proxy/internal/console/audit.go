@@ -7,16 +7,16 @@ import (
 	"countersign/proxy/internal/httpio"
 )
 
-func (c *Console) exportAudit(r *http.Request, seat *admin.Seat) (any, error) {
+func (c *Console) exportAudit(r *http.Request, actor *admin.Actor) (any, error) {
 	query := r.URL.Query()
-	export, err := seat.Audit(r.Context(), query.Get("tenant"), query["after"])
+	export, err := actor.Audit(r.Context(), query.Get("tenant"), query["after"])
 	if err != nil {
 		return nil, err
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/x-ndjson")
 		if err := export.Run(r.Context(), w); err != nil {
-			_ = httpio.Told(c.log, err, seat.RequestID)
+			_ = httpio.Told(c.log, err, actor.RequestID)
 			panic(http.ErrAbortHandler) // a part of the audit must not look like all of it
 		}
 	}), nil

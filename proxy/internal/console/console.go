@@ -23,31 +23,31 @@ const maxBody = 64 << 10
 type Console struct {
 	*http.ServeMux
 
-	desk     *admin.Desk
+	admin    *admin.Service
 	verifier *identity.Verifier
 	log      *slog.Logger
 }
 
 // New returns the listener's handler, with the API under /api/v1.
-func New(d *admin.Desk, verifier *identity.Verifier, log *slog.Logger) *Console {
-	c := &Console{ServeMux: http.NewServeMux(), desk: d, verifier: verifier, log: log}
+func New(d *admin.Service, verifier *identity.Verifier, log *slog.Logger) *Console {
+	c := &Console{ServeMux: http.NewServeMux(), admin: d, verifier: verifier, log: log}
 	c.API("GET /api/v1/operations", listOperations)
 	c.API("GET /api/v1/operations/{id}", getOperation)
-	c.API("POST /api/v1/operations/{id}/approve", answer((*admin.Seat).Approve))
-	c.API("POST /api/v1/operations/{id}/reject", answer((*admin.Seat).Reject))
+	c.API("POST /api/v1/operations/{id}/approve", answer((*admin.Actor).Approve))
+	c.API("POST /api/v1/operations/{id}/reject", answer((*admin.Actor).Reject))
 	c.API("POST /api/v1/operations/{id}/resolve", resolve)
 	c.API("GET /api/v1/events", listEvents)
 	c.API("POST /api/v1/events/{id}/dismiss", dismissEvent)
 	c.API("GET /api/v1/pauses", listPauses)
-	c.API("PUT /api/v1/pauses/{what}", setPause((*admin.Seat).Pause))
-	c.API("DELETE /api/v1/pauses/{what}", setPause((*admin.Seat).Resume))
+	c.API("PUT /api/v1/pauses/{what}", setPause((*admin.Actor).Pause))
+	c.API("DELETE /api/v1/pauses/{what}", setPause((*admin.Actor).Resume))
 	c.API("GET /api/v1/revocations", listRevocations)
 	c.API("POST /api/v1/revocations", revoke)
 	c.API("GET /api/v1/policy", getPolicy)
 	c.API("PUT /api/v1/policy/pin", pin)
 	c.API("DELETE /api/v1/policy/pin", unpin)
 	c.API("GET /api/v1/audit", c.exportAudit)
-	c.API("/api/", func(*http.Request, *admin.Seat) (any, error) {
+	c.API("/api/", func(*http.Request, *admin.Actor) (any, error) {
 		return nil, problem.New(problem.NotFound, "There is no such route.")
 	})
 	return c
@@ -55,7 +55,7 @@ func New(d *admin.Desk, verifier *identity.Verifier, log *slog.Logger) *Console 
 
 // Endpoint returns what to answer with: a value to send as JSON, or an
 // http.Handler that writes its own reply.
-type Endpoint func(*http.Request, *admin.Seat) (any, error)
+type Endpoint func(*http.Request, *admin.Actor) (any, error)
 
 // API adds a route for the bearer of a console token. It reads no cookie, so no
 // other site can make a browser use it.
@@ -64,7 +64,7 @@ func (c *Console) API(pattern string, endpoint Endpoint) {
 		person, err := c.verifier.Person(httpio.Bearer(r))
 		var reply any
 		if err == nil {
-			reply, err = endpoint(r, c.desk.Seat(person, httpio.RequestID(w)))
+			reply, err = endpoint(r, c.admin.Actor(person, httpio.RequestID(w)))
 		}
 		if err != nil {
 			httpio.Fail(w, c.log, err)

@@ -11,27 +11,27 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-func listPauses(r *http.Request, seat *admin.Seat) (any, error) {
-	pauses, err := seat.Pauses(r.Context())
+func listPauses(r *http.Request, actor *admin.Actor) (any, error) {
+	pauses, err := actor.Pauses(r.Context())
 	return map[string][]ledger.Pause{"pauses": pauses}, err
 }
 
-func setPause(set func(*admin.Seat, context.Context, string, string, string) error) Endpoint {
-	return func(r *http.Request, seat *admin.Seat) (any, error) {
+func setPause(set func(*admin.Actor, context.Context, string, string, string) error) Endpoint {
+	return func(r *http.Request, actor *admin.Actor) (any, error) {
 		query := r.URL.Query()
-		if err := set(seat, r.Context(), r.PathValue("what"), query.Get("tenant"), query.Get("tool")); err != nil {
+		if err := set(actor, r.Context(), r.PathValue("what"), query.Get("tenant"), query.Get("tool")); err != nil {
 			return nil, err
 		}
-		return listPauses(r, seat)
+		return listPauses(r, actor)
 	}
 }
 
-func listRevocations(r *http.Request, seat *admin.Seat) (any, error) {
-	revocations, err := seat.Revocations(r.Context())
+func listRevocations(r *http.Request, actor *admin.Actor) (any, error) {
+	revocations, err := actor.Revocations(r.Context())
 	return map[string][]ledger.Revoked{"revocations": revocations}, err
 }
 
-func revoke(r *http.Request, seat *admin.Seat) (any, error) {
+func revoke(r *http.Request, actor *admin.Actor) (any, error) {
 	body, err := read[struct {
 		identity.Revocation
 		Tenant string `json:"tenant"`
@@ -39,13 +39,13 @@ func revoke(r *http.Request, seat *admin.Seat) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	stopped, err := seat.Revoke(r.Context(), body.Revocation, body.Tenant)
+	stopped, err := actor.Revoke(r.Context(), body.Revocation, body.Tenant)
 	return map[string]int{"operations_stopped": stopped}, err
 }
 
-func getPolicy(r *http.Request, seat *admin.Seat) (any, error) { return seat.Policy(r.Context()) }
+func getPolicy(r *http.Request, actor *admin.Actor) (any, error) { return actor.Policy(r.Context()) }
 
-func pin(r *http.Request, seat *admin.Seat) (any, error) {
+func pin(r *http.Request, actor *admin.Actor) (any, error) {
 	body, err := read[struct {
 		Version string `json:"version"`
 	}](r)
@@ -53,17 +53,17 @@ func pin(r *http.Request, seat *admin.Seat) (any, error) {
 		err = argument.Invalid(problem.Field{Name: "version", Message: "is required"})
 	}
 	if err == nil {
-		err = seat.Pin(r.Context(), body.Version)
+		err = actor.Pin(r.Context(), body.Version)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return getPolicy(r, seat)
+	return getPolicy(r, actor)
 }
 
-func unpin(r *http.Request, seat *admin.Seat) (any, error) {
-	if err := seat.Pin(r.Context(), ""); err != nil {
+func unpin(r *http.Request, actor *admin.Actor) (any, error) {
+	if err := actor.Pin(r.Context(), ""); err != nil {
 		return nil, err
 	}
-	return getPolicy(r, seat)
+	return getPolicy(r, actor)
 }

@@ -7,20 +7,20 @@ import (
 	"countersign/proxy/internal/ledger"
 )
 
-func listEvents(r *http.Request, seat *admin.Seat) (any, error) {
-	events, next, err := seat.Events(r.Context(), r.URL.Query().Get("next"))
+func listEvents(r *http.Request, actor *admin.Actor) (any, error) {
+	events, next, err := actor.Events(r.Context(), r.URL.Query().Get("next"))
 	return struct {
 		Events []ledger.Event `json:"events"`
 		Next   *string        `json:"next"`
 	}{events, cursor(next)}, err
 }
 
-func dismissEvent(r *http.Request, seat *admin.Seat) (any, error) {
+func dismissEvent(r *http.Request, actor *admin.Actor) (any, error) {
 	body, err := read[struct {
 		Comment string `json:"comment"`
 	}](r)
 	if err != nil {
 		return nil, err
 	}
-	return struct{}{}, seat.Dismiss(r.Context(), r.PathValue("id"), body.Comment)
+	return struct{}{}, actor.Dismiss(r.Context(), r.PathValue("id"), body.Comment)
 }

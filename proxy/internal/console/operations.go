@@ -102,7 +102,7 @@ func show(op *operation.Operation, err error) (*Operation, error) {
 	return shown, nil
 }
 
-func listOperations(r *http.Request, seat *admin.Seat) (any, error) {
+func listOperations(r *http.Request, actor *admin.Actor) (any, error) {
 	query := r.URL.Query()
 	filter := admin.Filter{
 		State: operation.State(query.Get("state")), Tool: query.Get("tool"), Tenant: query.Get("tenant"),
@@ -114,7 +114,7 @@ func listOperations(r *http.Request, seat *admin.Seat) (any, error) {
 			return nil, argument.Invalid(problem.Field{Name: "limit", Message: "must be a whole number above zero"})
 		}
 	}
-	page, err := seat.Operations(r.Context(), filter)
+	page, err := actor.Operations(r.Context(), filter)
 	reply := Operations{Operations: make([]*Operation, len(page.Operations)), Next: cursor(page.Next)}
 	for i, op := range page.Operations {
 		reply.Operations[i], _ = show(op, nil)
@@ -130,8 +130,8 @@ func cursor(next string) *string {
 	return &next
 }
 
-func getOperation(r *http.Request, seat *admin.Seat) (any, error) {
-	return show(seat.Operation(r.Context(), r.PathValue("id")))
+func getOperation(r *http.Request, actor *admin.Actor) (any, error) {
+	return show(actor.Operation(r.Context(), r.PathValue("id")))
 }
 
 // Answer is the body of an approval or a rejection.
@@ -140,8 +140,8 @@ type Answer struct {
 	Comment string `json:"comment"`
 }
 
-func answer(give func(*admin.Seat, context.Context, string, string, string) (*operation.Operation, error)) Endpoint {
-	return func(r *http.Request, seat *admin.Seat) (any, error) {
+func answer(give func(*admin.Actor, context.Context, string, string, string) (*operation.Operation, error)) Endpoint {
+	return func(r *http.Request, actor *admin.Actor) (any, error) {
 		body, err := read[Answer](r)
 		if err != nil {
 			return nil, err
@@ -149,7 +149,7 @@ func answer(give func(*admin.Seat, context.Context, string, string, string) (*op
 		if body.Digest == "" {
 			return nil, argument.Invalid(problem.Field{Name: "digest", Message: "is required"})
 		}
-		return show(give(seat, r.Context(), r.PathValue("id"), body.Digest, body.Comment))
+		return show(give(actor, r.Context(), r.PathValue("id"), body.Digest, body.Comment))
 	}
 }
 
@@ -159,10 +159,10 @@ type Resolution struct {
 	Comment string          `json:"comment"`
 }
 
-func resolve(r *http.Request, seat *admin.Seat) (any, error) {
+func resolve(r *http.Request, actor *admin.Actor) (any, error) {
 	body, err := read[Resolution](r)
 	if err != nil {
 		return nil, err
 	}
-	return show(seat.Resolve(r.Context(), r.PathValue("id"), body.State, body.Comment))
+	return show(actor.Resolve(r.Context(), r.PathValue("id"), body.State, body.Comment))
 }

@@ -24,8 +24,8 @@ const (
 	ConsoleClient   = "back-office"
 )
 
-// Claims are laid over a token's usual claims. A nil value removes a claim.
-type Claims = map[string]any
+// TokenClaims are laid over a token's usual claims. A nil value removes a claim.
+type TokenClaims = map[string]any
 
 // Login is an OpenID provider that asks for no password, so it must never
 // listen beyond loopback. It is safe for concurrent use.
@@ -76,21 +76,21 @@ func (l *Login) Issuer() string { return l.issuer }
 // Token returns a person's access token for the agents' listener. A subject
 // that is not one of People belongs to Acme and has no role or scope. To
 // present the token as a `direct` agent, give Claims{"azp": name}.
-func (l *Login) Token(subject string, changes ...Claims) string {
+func (l *Login) Token(subject string, changes ...TokenClaims) string {
 	person, _ := findPerson(subject)
-	usual := []Claims{person.claims(), {"aud": AgentAudience, "azp": AppClient, "scope": person.Scope}}
+	usual := []TokenClaims{person.tokenClaims(), {"aud": AgentAudience, "azp": AppClient, "scope": person.Scope}}
 	return l.Sign(append(usual, changes...)...)
 }
 
 // ConsoleToken returns a person's access token for the console's API.
-func (l *Login) ConsoleToken(subject string, changes ...Claims) string {
-	usual := []Claims{{"aud": ConsoleAudience, "azp": ConsoleClient, "scope": nil}}
+func (l *Login) ConsoleToken(subject string, changes ...TokenClaims) string {
+	usual := []TokenClaims{{"aud": ConsoleAudience, "azp": ConsoleClient, "scope": nil}}
 	return l.Token(subject, append(usual, changes...)...)
 }
 
 // Sign returns an ES256 token with `iss`, `iat`, `exp`, `jti` and then the
 // given claims. It panics on a claim that is not JSON.
-func (l *Login) Sign(layers ...Claims) string {
+func (l *Login) Sign(layers ...TokenClaims) string {
 	now := l.Now()
 	claims := jwt.MapClaims{"iss": l.issuer, "iat": now.Unix(), "exp": now.Add(l.Lifetime).Unix(), "jti": rand.Text()}
 	for _, layer := range layers {

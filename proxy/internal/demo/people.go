@@ -50,8 +50,8 @@ func findPerson(subject string) (Person, bool) {
 	return people[i], true
 }
 
-func (p Person) claims() Claims {
-	claims := Claims{"sub": p.Subject, "name": p.Name, "org_id": p.Tenant, "roles": p.Roles}
+func (p Person) tokenClaims() TokenClaims {
+	claims := TokenClaims{"sub": p.Subject, "name": p.Name, "org_id": p.Tenant, "roles": p.Roles}
 	if p.Customer != "" {
 		claims["customer_id"] = p.Customer
 	}

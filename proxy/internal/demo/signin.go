@@ -129,15 +129,15 @@ func (l *Login) redeem(w http.ResponseWriter, r *http.Request) {
 		writeJSON(w, http.StatusBadRequest, exactjson.Object{"error": "invalid_grant"})
 		return
 	}
-	identity := Claims{"aud": client.ID, "azp": client.ID, "auth_time": g.at.Unix()}
+	identity := TokenClaims{"aud": client.ID, "azp": client.ID, "auth_time": g.at.Unix()}
 	if g.request.Has("nonce") {
 		identity["nonce"] = g.request.Get("nonce")
 	}
 	writeJSON(w, http.StatusOK, exactjson.Object{
 		"token_type":   "Bearer",
 		"expires_in":   exactjson.Int(int64(l.Lifetime.Seconds())),
-		"access_token": l.ConsoleToken(g.person.Subject, Claims{"azp": client.ID}),
-		"id_token":     l.Sign(g.person.claims(), identity),
+		"access_token": l.ConsoleToken(g.person.Subject, TokenClaims{"azp": client.ID}),
+		"id_token":     l.Sign(g.person.tokenClaims(), identity),
 	})
 }
 

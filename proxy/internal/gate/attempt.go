@@ -97,7 +97,7 @@ func (p *pass) record() *audit.Record {
 	r.Args, _ = masked["args"].(exactjson.Object)
 	r.Facts, _ = masked["facts"].(exactjson.Object)
 	claims, _ := exactjson.Lookup(masked, "principal", "claims")
-	r.Claims, _ = claims.(exactjson.Object)
+	r.TokenClaims, _ = claims.(exactjson.Object)
 	r.Resources, r.Roles, r.Spend, r.Called = resourcesIn(p.tool, r.Facts), p.Caller.Roles, p.Caller.Spend, p.called()
 	r.Environment, r.Time = p.gate.Config.Environment, p.decidedAt
 	if p.amount != nil {

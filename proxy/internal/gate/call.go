@@ -14,8 +14,8 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// maxPasses bounds how often a call is decided again because others got in first.
-const maxPasses = 32
+// maxAttempts bounds how often a call is decided again because others got in first.
+const maxAttempts = 32
 
 // Call is what a door has made of a request.
 type Call struct {
@@ -48,7 +48,7 @@ func (s *Session) Call(ctx context.Context, call Call) (Reply, error) {
 		reply, err := p.run(ctx, call)
 		if !errors.Is(err, store.ErrConflict) {
 			defer p.shadow(ctx, call.Tool, reply.operationID(), call.Arguments...)
-		} else if passes < maxPasses {
+		} else if passes < maxAttempts {
 			if cost, err = p.cost, s.refresh(ctx); err == nil {
 				forget()
 				continue
@@ -108,8 +108,8 @@ func (p *pass) shape(ctx context.Context, parts ...exactjson.Object) error {
 		return err
 	}
 	principal := p.Caller.Value()
-	shaped, err := p.tool.Shape(principal, parts...)
-	p.stripped = shaped.Stripped
+	cleaned, err := p.tool.CleanArguments(principal, parts...)
+	p.stripped = cleaned.Stripped
 	switch {
 	case errors.Is(err, argument.ErrPinned):
 		return unexplained("pinned_mismatch", err)
@@ -118,7 +118,7 @@ func (p *pass) shape(ctx context.Context, parts ...exactjson.Object) error {
 	case err != nil:
 		return unexplained("pinned_undefined", err)
 	}
-	p.args = shaped.Args
+	p.args = cleaned.Args
 	p.roots = exactjson.Object{"args": p.args, "principal": principal}
 	return nil
 }

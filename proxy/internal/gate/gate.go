@@ -28,7 +28,7 @@ import (
 type Gate struct {
 	Config    *config.Config
 	Ledger    *ledger.Ledger
-	Shelf     *versions.Shelf
+	Versions  *versions.Registry
 	Verifier  *identity.Verifier
 	Upstreams *upstream.Client
 	Memory    *memory.Budget
@@ -52,7 +52,7 @@ type Session struct {
 	gate     *Gate
 	verified *identity.Principal
 	controls *ledger.Controls
-	stage    versions.Stage
+	snapshot versions.Snapshot
 }
 
 var errRevoked = problem.New(problem.InvalidToken, "The token is not valid: it has been revoked.")
@@ -79,10 +79,10 @@ func (s *Session) refresh(ctx context.Context) (err error) {
 	if s.controls, err = g.Ledger.Controls(ctx, s.verified.Tenant); err != nil {
 		return err
 	}
-	if s.stage, err = g.Shelf.Stage(ctx, s.controls.Pin(), s.verified.Tenant); err != nil {
+	if s.snapshot, err = g.Versions.Snapshot(ctx, s.controls.Pin(), s.verified.Tenant); err != nil {
 		return err
 	}
-	s.Catalog = s.stage.Offered
+	s.Catalog = s.snapshot.Offered
 	caller := *s.verified
 	caller.Scopes = s.inForce(caller.Scopes, caller.Agents()...)
 	s.Caller = &caller

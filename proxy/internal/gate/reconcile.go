@@ -57,7 +57,7 @@ func (g *Gate) reconcile(ctx context.Context, e *ledger.Entry) error {
 
 // toolOf returns an operation's tool as it is in the policy version that decided the operation.
 func (g *Gate) toolOf(ctx context.Context, op *operation.Operation) (*catalog.Tool, error) {
-	version, err := g.Shelf.Version(ctx, op.Policy)
+	version, err := g.Versions.Version(ctx, op.Policy)
 	if err != nil {
 		return nil, err
 	}

@@ -27,8 +27,8 @@ const maxReplaced = 16
 // claims are the names under which a write would be found again.
 type claims struct {
 	names []claimName
-	docs  []*ledger.Doc[ledger.Claim] // one for each name
-	mine  ledger.Claim
+	docs  []*ledger.Doc[ledger.DedupeEntry] // one for each name
+	mine  ledger.DedupeEntry
 	// taken means that another caller has the `unique_by` values. Only a caller
 	// with a grant may learn that.
 	taken bool
@@ -43,7 +43,7 @@ type claimName struct {
 // today. Older releases compared them with their types. So a claim is also taken
 // as it was given, and is looked for as they might have spelt it.
 func (p *pass) claimsOf(idempotencyKey string) *claims {
-	c := &claims{mine: ledger.Claim{Caller: p.Caller.Caller(), Args: exactjson.Key(p.args)}}
+	c := &claims{mine: ledger.DedupeEntry{Caller: p.Caller.Caller(), Args: exactjson.Key(p.args)}}
 	add := func(kind string, lookOnly bool, parts ...any) {
 		key := kind + exactjson.Key(p.tool.StoredAs(), parts)
 		if !slices.ContainsFunc(c.names, func(name claimName) bool { return name.key == key }) {
@@ -87,12 +87,12 @@ func spellings(values []any) [][]any {
 	return all[1:]
 }
 
-func (c *claims) read(ctx context.Context, l *ledger.Ledger, tenant string) ([]*ledger.Doc[ledger.Claim], error) {
+func (c *claims) read(ctx context.Context, l *ledger.Ledger, tenant string) ([]*ledger.Doc[ledger.DedupeEntry], error) {
 	keys := make([]string, len(c.names))
 	for i, name := range c.names {
 		keys[i] = name.key
 	}
-	return ledger.GetAll[ledger.Claim](ctx, l, tenant, keys...)
+	return ledger.GetAll[ledger.DedupeEntry](ctx, l, tenant, keys...)
 }
 
 // earlier returns the operation that this call repeats, or nil. It loads nothing
@@ -123,8 +123,8 @@ func (p *pass) earlier(ctx context.Context, c *claims) (e *ledger.Entry, err err
 }
 
 // naming returns this call's claim to an operation.
-func (c *claims) naming(op *operation.Operation) ledger.Claim {
-	return ledger.Claim{Operation: op.ID, Caller: c.mine.Caller, Args: c.mine.Args}
+func (c *claims) naming(op *operation.Operation) ledger.DedupeEntry {
+	return ledger.DedupeEntry{Operation: op.ID, Caller: c.mine.Caller, Args: c.mine.Args}
 }
 
 // holder returns the operation that still has a claim, given the one that took it last; or nil.
@@ -133,7 +133,7 @@ func (p *pass) holder(ctx context.Context, kind, id string) (*ledger.Entry, erro
 	switch {
 	case e == nil:
 		return nil, err
-	case kind == byValues && !e.Op.Taken(p.now()):
+	case kind == byValues && !e.Op.BlocksDuplicates(p.now()):
 		return p.revived(ctx, append(slices.Clone(e.Op.Replaces), id))
 	case kind == byRecent && !e.Op.Recent(p.now()):
 		return nil, nil
@@ -155,7 +155,7 @@ func (p *pass) revived(ctx context.Context, ids []string) (*ledger.Entry, error)
 		case err != nil:
 			return nil, err
 		case e == nil:
-		case e.Op.Taken(p.now()):
+		case e.Op.BlocksDuplicates(p.now()):
 			return e, nil
 		case e.Op.Presumed && !slices.ContainsFunc(p.replaced, func(kept *ledger.Entry) bool { return kept.Op.ID == id }):
 			p.replaced = append(p.replaced, e)
@@ -189,7 +189,7 @@ func (c *claims) take(tx *ledger.Tx, op *operation.Operation, replaced []*ledger
 			doc.Unchanged(tx)
 			continue
 		}
-		op.Claims, doc.Value = append(op.Claims, doc.Key), c.naming(op)
+		op.DedupeKeys, doc.Value = append(op.DedupeKeys, doc.Key), c.naming(op)
 		doc.Put(tx, store.Put{})
 	}
 	for _, e := range replaced[max(len(replaced)-maxReplaced, 0):] {
@@ -202,5 +202,5 @@ func (c *claims) take(tx *ledger.Tx, op *operation.Operation, replaced []*ledger
 // that it has used, and the true answer is the twin's operation.
 func (p *pass) overtaken(ctx context.Context, c *claims) bool {
 	now, err := c.read(ctx, p.gate.Ledger, p.Caller.Tenant)
-	return err == nil && !slices.EqualFunc(now, c.docs, func(a, b *ledger.Doc[ledger.Claim]) bool { return a.Version == b.Version })
+	return err == nil && !slices.EqualFunc(now, c.docs, func(a, b *ledger.Doc[ledger.DedupeEntry]) bool { return a.Version == b.Version })
 }

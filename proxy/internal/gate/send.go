@@ -24,7 +24,7 @@ const (
 // If the outcome cannot be stored, it returns the operation as it still stands.
 func (g *Gate) send(ctx context.Context, e *ledger.Entry, tool *catalog.Tool) *ledger.Entry {
 	ctx = context.WithoutCancel(ctx)
-	attempt, began := e.Op.Attempts, time.Now()
+	attempt, began := e.Op.SendAttempts, time.Now()
 	seen := g.deliver(ctx, e.Op, tool)
 	took := time.Since(began)
 

@@ -56,7 +56,7 @@ type trial struct {
 
 // newPass begins a pass under the version that decides a tool.
 func (s *Session) newPass(tool string) *pass {
-	deciding, shadow := s.stage.For(tool)
+	deciding, shadow := s.snapshot.For(tool)
 	p := &pass{Session: s.under(deciding), tool: deciding.Tools[tool]}
 	if shadow != nil {
 		p.trial = &trial{replies: map[string]*upstream.Response{}}
@@ -135,7 +135,7 @@ func (p *pass) shadow(ctx context.Context, tool, operationID string, parts ...ex
 		return
 	}
 	inForce, known := p.ruling(p.trial.ruling)
-	_, other := p.stage.For(tool)
+	_, other := p.snapshot.For(tool)
 	if !known || other == nil || (p.tool == nil && other.Tools[tool] == nil) {
 		return
 	}

@@ -35,7 +35,7 @@ type turn struct {
 	until time.Time
 	key   lineKey
 	line  *line
-	held  bool
+	taken bool
 }
 
 type readiness int
@@ -53,28 +53,28 @@ func (t *turns) join(patience time.Duration) *turn {
 // take waits briefly until no other write to the resource is under way.
 func (t *turn) take(ctx context.Context, l *ledger.Ledger, tenant string, resource operation.Resource, lock *ledger.Lock) readiness {
 	t.enter(lineKey{tenant, resource})
-	if !t.held {
+	if !t.taken {
 		select {
 		case t.line.head <- struct{}{}:
-			t.held = true
+			t.taken = true
 		default:
 		}
 	}
-	if t.held && lock.Value.Holder == "" {
+	if t.taken && lock.Value.Sender == "" {
 		return atOnce
 	}
 	ctx, cancel := context.WithDeadline(ctx, t.until)
 	defer cancel()
-	if !t.held {
+	if !t.taken {
 		select {
 		case t.line.head <- struct{}{}:
-			t.held = true
+			t.taken = true
 		case <-ctx.Done():
 			return notYet
 		}
 	}
 	for ctx.Err() == nil {
-		if lock, err := l.Lock(ctx, tenant, resource); err == nil && lock.Value.Holder == "" {
+		if lock, err := l.Lock(ctx, tenant, resource); err == nil && lock.Value.Sender == "" {
 			return afterWaiting
 		}
 		select {
@@ -106,7 +106,7 @@ func (t *turn) leave() {
 	if t.line == nil {
 		return
 	}
-	if t.held {
+	if t.taken {
 		<-t.line.head
 	}
 	t.all.mu.Lock()
@@ -114,5 +114,5 @@ func (t *turn) leave() {
 	if t.line.members--; t.line.members == 0 {
 		delete(t.all.lines, t.key)
 	}
-	t.line, t.held = nil, false
+	t.line, t.taken = nil, false
 }

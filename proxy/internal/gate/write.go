@@ -72,7 +72,7 @@ func (p *pass) place(ctx context.Context, e *ledger.Entry, claims *claims) (*led
 	// A call that can go at once leaves its limits to the commit, and reads the
 	// counters only if that fails.
 	probe := len(p.holds)+len(e.Op.Holds) > 0
-	for range maxPasses {
+	for range maxAttempts {
 		placed, err := pl.try(ctx, probe)
 		if _, full := errors.AsType[*store.FullError](err); !full {
 			return placed, err

@@ -16,8 +16,8 @@ const (
 	maxTenant  = 128
 )
 
-// claims are an issuer's verified claims, with the operator's names for them.
-type claims struct {
+// tokenClaims are an issuer's verified claims, with the operator's names for them.
+type tokenClaims struct {
 	issuer *config.Issuer
 	values exactjson.Object
 	// keyStands reports whether the key that verified them is still in place.
@@ -25,7 +25,7 @@ type claims struct {
 }
 
 // get returns the mapped claim, or without a mapping the first usual one.
-func (c claims) get(mapped config.Claim, usual ...string) any {
+func (c tokenClaims) get(mapped config.Claim, usual ...string) any {
 	if mapped != nil {
 		value, _ := exactjson.Lookup(c.values, mapped...)
 		return value
@@ -38,13 +38,13 @@ func (c claims) get(mapped config.Claim, usual ...string) any {
 	return nil
 }
 
-func (c claims) text(mapped config.Claim, usual ...string) string {
+func (c tokenClaims) text(mapped config.Claim, usual ...string) string {
 	text, _ := exactjson.Text(c.get(mapped, usual...))
 	return text
 }
 
 // list reads a list of strings, or one string.
-func (c claims) list(mapped config.Claim, usual ...string) []string {
+func (c tokenClaims) list(mapped config.Claim, usual ...string) []string {
 	value := c.get(mapped, usual...)
 	items, isList := value.([]any)
 	if !isList {
@@ -59,22 +59,22 @@ func (c claims) list(mapped config.Claim, usual ...string) []string {
 	return list
 }
 
-func (c claims) audience() []string { return c.list(c.issuer.Claims.Audience, "aud") }
-func (c claims) roles() []string    { return c.list(c.issuer.Claims.Roles, "roles") }
+func (c tokenClaims) audience() []string { return c.list(c.issuer.TokenClaims.Audience, "aud") }
+func (c tokenClaims) roles() []string    { return c.list(c.issuer.TokenClaims.Roles, "roles") }
 
-func (c claims) client() string {
-	return c.text(c.issuer.Claims.Client, "azp", "client_id", "cid", "appid")
+func (c tokenClaims) client() string {
+	return c.text(c.issuer.TokenClaims.Client, "azp", "client_id", "cid", "appid")
 }
 
-func (c claims) scopes() []string {
-	return strings.Fields(strings.Join(c.list(c.issuer.Claims.Scopes, "scope", "scp"), " "))
+func (c tokenClaims) scopes() []string {
+	return strings.Fields(strings.Join(c.list(c.issuer.TokenClaims.Scopes, "scope", "scp"), " "))
 }
 
 // extra leaves out a claim that is null or empty, so that it can never equal a
 // guest's missing id.
-func (c claims) extra() exactjson.Object {
+func (c tokenClaims) extra() exactjson.Object {
 	extra := exactjson.Object{}
-	for name, mapped := range c.issuer.Claims.Extra {
+	for name, mapped := range c.issuer.TokenClaims.Extra {
 		if value := c.get(mapped); value != nil && value != "" {
 			extra[name] = value
 		}
@@ -82,9 +82,9 @@ func (c claims) extra() exactjson.Object {
 	return extra
 }
 
-func (c claims) user() (User, error) {
-	u := User{Issuer: c.issuer.URL, Subject: c.text(c.issuer.Claims.Subject, "sub"), Tenant: c.text(c.issuer.Claims.Tenant)}
-	if c.get(c.issuer.Claims.Tenant) == nil && len(c.issuer.Tenants) == 1 {
+func (c tokenClaims) user() (User, error) {
+	u := User{Issuer: c.issuer.URL, Subject: c.text(c.issuer.TokenClaims.Subject, "sub"), Tenant: c.text(c.issuer.TokenClaims.Tenant)}
+	if c.get(c.issuer.TokenClaims.Tenant) == nil && len(c.issuer.Tenants) == 1 {
 		u.Tenant = c.issuer.Tenants[0]
 	}
 	switch {
@@ -107,7 +107,7 @@ func isName(text string, limit int) bool {
 
 // PersonFrom maps claims that the caller has verified as the issuer's.
 func PersonFrom(issuer *config.Issuer, values exactjson.Object) (*Person, error) {
-	c := claims{issuer: issuer, values: values}
+	c := tokenClaims{issuer: issuer, values: values}
 	user, err := c.user()
 	if err != nil {
 		return nil, invalid(err)

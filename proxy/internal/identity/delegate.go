@@ -16,15 +16,15 @@ import (
 // tokenFormat is the version of the gateway's own claim.
 const tokenFormat = 1
 
-// ownClaim is what the gateway reads back from a token that it signed. The
+// ownTokenClaims is what the gateway reads back from a token that it signed. The
 // standard claims beside it are for other readers.
-type ownClaim struct {
-	Version int              `json:"v"`
-	Issuer  string           `json:"issuer"`
-	Tenant  string           `json:"tenant"`
-	Roles   []string         `json:"roles,omitempty"`
-	Claims  exactjson.Object `json:"claims,omitempty"`
-	Tokens  []Token          `json:"tokens"`
+type ownTokenClaims struct {
+	Version     int              `json:"v"`
+	Issuer      string           `json:"issuer"`
+	Tenant      string           `json:"tenant"`
+	Roles       []string         `json:"roles,omitempty"`
+	TokenClaims exactjson.Object `json:"claims,omitempty"`
+	Tokens      []Token          `json:"tokens"`
 }
 
 // Child returns the principal that agent becomes by an exchange. The caller has
@@ -52,7 +52,7 @@ func (v *Verifier) Sign(p *Principal) (string, error) {
 		"iss": v.name, "aud": v.name, "sub": p.Subject, "jti": p.Token().ID,
 		"iat": p.Token().Issued / 1000, "exp": p.Expires.Unix(),
 		"client_id": p.Agent(), "act": act, "scope": strings.Join(p.Scopes, " "),
-		"countersign": ownClaim{tokenFormat, p.Issuer, p.Tenant, p.Roles, p.Claims, p.Tokens},
+		"countersign": ownTokenClaims{tokenFormat, p.Issuer, p.Tenant, p.Roles, p.TokenClaims, p.Tokens},
 	}
 	if details := p.Details(); details != nil {
 		values["authorization_details"] = details
@@ -65,7 +65,7 @@ func (v *Verifier) Sign(p *Principal) (string, error) {
 
 // delegated reads the verified claims of one of the gateway's own tokens.
 func delegated(values jwt.MapClaims) (*Principal, error) {
-	var own ownClaim
+	var own ownTokenClaims
 	if err := exactjson.Unmarshal(exactjson.Encode(values["countersign"]), &own); err != nil || own.Version != tokenFormat || len(own.Tokens) < 2 {
 		return nil, errors.New("a release that this one cannot read issued it")
 	}
@@ -74,7 +74,7 @@ func delegated(values jwt.MapClaims) (*Principal, error) {
 	scope, _ := values["scope"].(string)
 	bounds, err := ParseBounds(values["authorization_details"], false)
 	return &Principal{
-		User: User{own.Issuer, subject, own.Tenant}, Roles: own.Roles, Scopes: strings.Fields(scope), Claims: own.Claims,
+		User: User{own.Issuer, subject, own.Tenant}, Roles: own.Roles, Scopes: strings.Fields(scope), TokenClaims: own.TokenClaims,
 		Tokens: own.Tokens, Expires: expires.UTC(), Bounds: bounds,
 	}, err
 }

@@ -31,11 +31,11 @@ type Person struct {
 // Principal is an agent acting for a user. Its slices and maps are never changed.
 type Principal struct {
 	User
-	Roles   []string         `json:"roles,omitempty"`
-	Scopes  []string         `json:"scopes"`
-	Claims  exactjson.Object `json:"claims,omitempty"`
-	Tokens  []Token          `json:"tokens"` // the issuer's first, this one last
-	Expires time.Time        `json:"expires"`
+	Roles       []string         `json:"roles,omitempty"`
+	Scopes      []string         `json:"scopes"`
+	TokenClaims exactjson.Object `json:"claims,omitempty"`
+	Tokens      []Token          `json:"tokens"` // the issuer's first, this one last
+	Expires     time.Time        `json:"expires"`
 	Bounds
 }
 
@@ -86,6 +86,6 @@ func (p *Principal) TaskKey() string { return exactjson.Key(p.Issuer, p.Subject,
 func (p *Principal) Value() exactjson.Object {
 	return exactjson.Object{
 		"issuer": p.Issuer, "subject": p.Subject, "tenant": p.Tenant, "agent": p.Agent(),
-		"roles": exactjson.Strings(p.Roles), "scopes": exactjson.Strings(p.Scopes), "claims": p.Claims,
+		"roles": exactjson.Strings(p.Roles), "scopes": exactjson.Strings(p.Scopes), "claims": p.TokenClaims,
 	}
 }

@@ -156,7 +156,7 @@ func (v *Verifier) Person(token string) (*Person, error) {
 }
 
 // forAgents also takes the gateway's own URL, which MCP clients ask for (RFC 8707).
-func (v *Verifier) forAgents(c claims) bool {
+func (v *Verifier) forAgents(c tokenClaims) bool {
 	return slices.ContainsFunc(c.audience(), func(audience string) bool {
 		public := v.config.PublicURL.Agents
 		return audience == c.issuer.Audience || (public != "" && (strings.TrimSuffix(audience, "/") == public || audience == public+"/countersign/mcp"))
@@ -170,7 +170,7 @@ func (v *Verifier) issuer(url string) *config.Issuer {
 	return nil
 }
 
-func (v *Verifier) principal(token string) (p *Principal, c claims, err error) {
+func (v *Verifier) principal(token string) (p *Principal, c tokenClaims, err error) {
 	c, err = v.verify(token)
 	switch {
 	case err != nil:
@@ -183,7 +183,7 @@ func (v *Verifier) principal(token string) (p *Principal, c claims, err error) {
 	case !v.forAgents(c):
 		return nil, c, errors.New("its audience is not this gateway's")
 	}
-	p = &Principal{Roles: c.roles(), Scopes: c.scopes(), Claims: c.extra()}
+	p = &Principal{Roles: c.roles(), Scopes: c.scopes(), TokenClaims: c.extra()}
 	if p.User, err = c.user(); err != nil {
 		return nil, c, err
 	}
@@ -218,14 +218,14 @@ func (v *Verifier) byOwnClock(issuer string, issued time.Time) time.Time {
 
 // verify checks a signature and a lifetime. The issuer of its result is nil for
 // the gateway's own tokens.
-func (v *Verifier) verify(token string, options ...jwt.ParserOption) (claims, error) {
+func (v *Verifier) verify(token string, options ...jwt.ParserOption) (tokenClaims, error) {
 	if token == "" {
-		return claims{}, errors.New("there is no bearer token")
+		return tokenClaims{}, errors.New("there is no bearer token")
 	}
 	if len(token) > MaxTokenBytes {
-		return claims{}, fmt.Errorf("it is longer than %d bytes", MaxTokenBytes)
+		return tokenClaims{}, fmt.Errorf("it is longer than %d bytes", MaxTokenBytes)
 	}
-	values, c := jwt.MapClaims{}, claims{}
+	values, c := jwt.MapClaims{}, tokenClaims{}
 	_, err := jwt.ParseWithClaims(token, values, func(parsed *jwt.Token) (key any, err error) {
 		name, _ := values.GetIssuer()
 		if c.issuer = v.issuer(name); c.issuer != nil {

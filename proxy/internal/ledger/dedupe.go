@@ -12,9 +12,9 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// Claim leads from an idempotency key, or from `unique_by` values, to the
+// DedupeEntry leads from an idempotency key, or from `unique_by` values, to the
 // operation that took them.
-type Claim struct {
+type DedupeEntry struct {
 	Operation string `json:"operation"`
 	Caller    string `json:"caller"`
 	Args      string `json:"args"` // a hash

@@ -166,7 +166,7 @@ func (l *Ledger) Change(ctx context.Context, e *Entry, change func(*Tx, *operati
 				return e, err
 			}
 		}
-		if op.Claimed && lock.Value.Holder != "" {
+		if op.Claimed && lock.Value.Sender != "" {
 			return e, ErrBusy
 		}
 	}
@@ -207,7 +207,7 @@ func (l *Ledger) Purge(ctx context.Context, ref store.Ref) error {
 		tx.Save(e, nil) // the retention has grown since it was queued
 		return tx.Commit(ctx)
 	}
-	claims, err := GetAll[Claim](ctx, l, ref.Tenant, e.Op.Claims...)
+	claims, err := GetAll[DedupeEntry](ctx, l, ref.Tenant, e.Op.DedupeKeys...)
 	if err != nil {
 		return err
 	}

@@ -13,13 +13,13 @@ import (
 // store is read before the resource is loaded and compared when a send is
 // claimed, so no send rests on facts that another write has outdated.
 type Lock struct {
-	Holder    string               `json:"holder,omitempty"` // the operation that is being sent
-	Unsettled map[string]Take      `json:"unsettled,omitempty"`
-	Rejected  map[string]time.Time `json:"rejected,omitempty"` // when a person last rejected a call, by tool
+	Sender    string                 `json:"holder,omitempty"` // the operation that is being sent
+	Unsettled map[string]Reservation `json:"unsettled,omitempty"`
+	Rejected  map[string]time.Time   `json:"rejected,omitempty"` // when a person last rejected a call, by tool
 }
 
-// Take is what an unsettled operation may still take from the balance.
-type Take struct {
+// Reservation is what an unsettled operation may still take from the balance.
+type Reservation struct {
 	Minor   int64  `json:"minor"`
 	Pending bool   `json:"pending,omitempty"`
 	Tool    string `json:"tool,omitempty"` // "" in an older record, which counts for every tool
@@ -32,13 +32,13 @@ const RejectionLasts = 24 * time.Hour
 func (l Lock) After(o *Operation) Lock {
 	l.Unsettled = maps.Clone(l.Unsettled)
 	if o.Claimed {
-		l.Holder = o.ID
-	} else if l.Holder == o.ID {
-		l.Holder = ""
+		l.Sender = o.ID
+	} else if l.Sender == o.ID {
+		l.Sender = ""
 	}
 	delete(l.Unsettled, o.ID)
 	if o.State.Unsettled() {
-		take := Take{Pending: o.State == Pending, Tool: o.ToolKey()}
+		take := Reservation{Pending: o.State == Pending, Tool: o.ToolKey()}
 		if o.Amount != nil {
 			take.Minor = o.Amount.Minor
 		}
@@ -66,7 +66,7 @@ func (l Lock) Holds(tool *catalog.Tool, now time.Time) (holds []Hold) {
 		return nil
 	}
 	for id, take := range l.Unsettled {
-		if id != l.Holder && !take.Pending && (take.Tool == "" || tool.IsCalled(take.Tool)) {
+		if id != l.Sender && !take.Pending && (take.Tool == "" || tool.IsCalled(take.Tool)) {
 			holds = append(holds, holdUnder(EarlierUnknown, tool.Approval))
 			break
 		}
@@ -78,13 +78,13 @@ func (l Lock) Holds(tool *catalog.Tool, now time.Time) (holds []Hold) {
 }
 
 // Idle reports whether no write to the resource is under way or unsettled.
-func (l Lock) Idle() bool { return l.Holder == "" && len(l.Unsettled) == 0 }
+func (l Lock) Idle() bool { return l.Sender == "" && len(l.Unsettled) == 0 }
 
 // Covers reports whether a balance, less what is unsettled, has room for an
 // amount. While a send is under way the balance may or may not include it, so
 // only the balance itself can say no; the claim will ask again.
 func (l Lock) Covers(minor, balance int64, amount *catalog.Amount) bool {
-	if l.Holder == "" {
+	if l.Sender == "" {
 		for _, take := range l.Unsettled {
 			if !take.Pending || !amount.IncludesPending {
 				balance = max(balance, math.MinInt64+take.Minor) - take.Minor

@@ -31,7 +31,7 @@ type Operation struct {
 	Tool        string             `json:"tool"`
 	ToolWas     string             `json:"tool_was,omitempty"` // the tool's oldest name, if it had been renamed
 	Stripped    []string           `json:"stripped,omitempty"`
-	Claims      []string           `json:"claims,omitempty"` // the ledger's keys that make a call a repeat of this one
+	DedupeKeys  []string           `json:"claims,omitempty"` // the ledger's keys that make a call a repeat of this one
 
 	State    State    `json:"state"`
 	Reasons  []string `json:"reasons,omitempty"` // for the state, as the agent may see them
@@ -44,11 +44,11 @@ type Operation struct {
 	WasHeld   bool       `json:"was_held,omitempty"`
 	Charges   []Charge   `json:"charges,omitempty"`
 
-	Attempts int       `json:"attempts,omitempty"` // claims of a send
-	Claimed  bool      `json:"claimed,omitempty"`  // a send may be under way
-	Deadline time.Time `json:"deadline,omitzero"`  // until then, that send may still reach the upstream
-	Checks   int       `json:"checks,omitempty"`   // steps that showed nothing new, for backing off
-	Nudged   bool      `json:"nudged,omitempty"`   // a provider's event has made a lookup due
+	SendAttempts int       `json:"attempts,omitempty"` // claims of a send
+	Claimed      bool      `json:"claimed,omitempty"`  // a send may be under way
+	Deadline     time.Time `json:"deadline,omitzero"`  // until then, that send may still reach the upstream
+	Checks       int       `json:"checks,omitempty"`   // steps that showed nothing new, for backing off
+	Nudged       bool      `json:"nudged,omitempty"`   // a provider's event has made a lookup due
 
 	// Presumed means that the operation failed because nobody could find it at the
 	// upstream. A sender that was frozen can still prove that wrong.

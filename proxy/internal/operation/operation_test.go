@@ -49,7 +49,7 @@ func TestDigestIsOfTheDocumentedForm(t *testing.T) {
 }
 
 func TestUnsettledAmountsCannotWrapTheBalance(t *testing.T) {
-	lock := Lock{Unsettled: map[string]Take{"a": {Minor: math.MaxInt64}, "b": {Minor: math.MaxInt64}, "c": {Minor: 5}}}
+	lock := Lock{Unsettled: map[string]Reservation{"a": {Minor: math.MaxInt64}, "b": {Minor: math.MaxInt64}, "c": {Minor: 5}}}
 	if lock.Covers(1, 2, &catalog.Amount{}) {
 		t.Error("the balance wrapped around")
 	}
@@ -90,9 +90,9 @@ func (w *walk) step() {
 	case op.State == "":
 	case roll < 5 && op.CanResend(timeout, now):
 		op.ClaimResend(timeout, now)
-	case roll < 12 && op.Attempts > 0:
-		attempt := 1 + w.IntN(op.Attempts)
-		if op.State == Sending && attempt == op.Attempts && (seen.Verdict == catalog.Retry || seen.Verdict == catalog.Refused) {
+	case roll < 12 && op.SendAttempts > 0:
+		attempt := 1 + w.IntN(op.SendAttempts)
+		if op.State == Sending && attempt == op.SendAttempts && (seen.Verdict == catalog.Retry || seen.Verdict == catalog.Refused) {
 			w.mayHave = false
 		}
 		op.Sent(attempt, seen, now)

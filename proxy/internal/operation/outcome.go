@@ -39,7 +39,7 @@ func (o *Operation) ClaimResend(timeout time.Duration, now time.Time) {
 }
 
 func (o *Operation) claim(timeout time.Duration, now time.Time) {
-	o.Attempts++
+	o.SendAttempts++
 	o.Claimed, o.LastSentAt, o.Deadline = true, now, now.Add(timeout+Grace)
 	o.Due = o.Deadline
 }
@@ -54,23 +54,23 @@ func (o *Operation) SendBy() time.Time { return o.Deadline.Add(-Grace / 2) }
 // overturns a failure that was only presumed. Sent reports whether it did the
 // latter; the caller must then make the operation's charges again.
 func (o *Operation) Sent(attempt int, seen catalog.Observation, now time.Time) (corrected bool) {
-	late := attempt != o.Attempts || !o.Claimed || !now.Before(o.Deadline)
+	late := attempt != o.SendAttempts || !o.Claimed || !now.Before(o.Deadline)
 	mayHaveEffect := !slices.Contains([]catalog.Verdict{catalog.Retry, catalog.Refused, catalog.Failed}, seen.Verdict)
 	if late && mayHaveEffect {
 		o.LastSentAt = now // so that `absent_after` starts again
 	}
-	if attempt == o.Attempts {
+	if attempt == o.SendAttempts {
 		o.Claimed = false
 	}
-	if attempt == o.Attempts && stateOf(seen.Verdict) != Unknown {
+	if attempt == o.SendAttempts && stateOf(seen.Verdict) != Unknown {
 		o.Deadline, o.Status = time.Time{}, seen.Status // the upstream has answered for this key
 	}
-	first := o.State == Sending && attempt == o.Attempts
+	first := o.State == Sending && attempt == o.SendAttempts
 	switch {
 	case first && seen.Verdict == catalog.Retry:
 		o.move(Queued, Event{At: now, Note: cmp.Or(seen.Note, fmt.Sprintf("the upstream did nothing (status %d)", seen.Status))}, "upstream_unavailable")
 		o.SentAt, o.LastSentAt, o.Deadline = time.Time{}, time.Time{}, time.Time{}
-		o.Due = earlier(later(now.Add(backoff(o.Attempts, time.Second, time.Minute)), seen.RetryAt), o.ExpiresAt)
+		o.Due = earlier(later(now.Add(backoff(o.SendAttempts, time.Second, time.Minute)), seen.RetryAt), o.ExpiresAt)
 	case first && seen.Verdict == catalog.Refused:
 		o.move(Failed, Event{At: now, Note: fmt.Sprintf("the upstream refused it (status %d)", seen.Status)})
 	case first:

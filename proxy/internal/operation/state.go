@@ -131,8 +131,8 @@ func (o *Operation) Invalidate(reasons []string, note string, now time.Time) err
 	return nil
 }
 
-// Taken reports whether the operation still occupies its `unique_by` values.
-func (o *Operation) Taken(now time.Time) bool {
+// BlocksDuplicates reports whether the operation still occupies its `unique_by` values.
+func (o *Operation) BlocksDuplicates(now time.Time) bool {
 	switch o.State {
 	case Failed, Expired, Cancelled, Invalidated:
 		return o.Restored != nil

@@ -130,7 +130,7 @@ func (s *Server) Run(ctx context.Context, l *Listeners) error {
 			_ = errors.Join(server.Shutdown(patience), server.Close()) // whoever is left is cut off
 		})
 	}
-	s.Log.Info("serving", "agents", l.Agents.URL, "console", l.Console.URL, "metrics", l.Metrics.URL, "policy_version", s.Shelf.Folder().Version)
+	s.Log.Info("serving", "agents", l.Agents.URL, "console", l.Console.URL, "metrics", l.Metrics.URL, "policy_version", s.Versions.Folder().Version)
 	<-ctx.Done()
 	s.Log.Info("stopping")
 	s.stop()

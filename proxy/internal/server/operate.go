@@ -7,7 +7,7 @@ import (
 
 func (s *Server) addReloader() {
 	c := s.Config
-	s.Reloader = versions.NewReloader(s.Shelf, FolderOptions(c, c.Policy), s.Log)
+	s.Reloader = versions.NewReloader(s.Versions, FolderOptions(c, c.Policy), s.Log)
 	if candidate := c.Candidate; candidate != nil {
 		s.Reloader.Candidate = FolderOptions(c, candidate.Policy)
 		s.Reloader.Enforce = versions.Enforce{Tenants: candidate.Enforce.Tenants, Tools: candidate.Enforce.Tools}

@@ -43,15 +43,15 @@ type Options struct {
 
 // Server is a gateway that is ready to Run, or to be driven part by part.
 type Server struct {
-	Config *config.Config
-	Log    *slog.Logger
-	Ring   *keys.Ring
-	Ledger *ledger.Ledger
-	Shelf  *versions.Shelf
-	Gate   *gate.Gate
-	Desk   *admin.Desk
-	Worker *worker.Worker
-	Sealer *auditlog.Sealer
+	Config   *config.Config
+	Log      *slog.Logger
+	Ring     *keys.Ring
+	Ledger   *ledger.Ledger
+	Versions *versions.Registry
+	Gate     *gate.Gate
+	Admin    *admin.Service
+	Worker   *worker.Worker
+	Sealer   *auditlog.Sealer
 
 	Reloader *versions.Reloader
 	tracing  *telemetry.Tracing
@@ -83,11 +83,11 @@ func New(ctx context.Context, c *config.Config, options Options) (*Server, error
 	if s.Ring, err = keys.Open(c.Keys); err != nil {
 		return nil, fmt.Errorf("keys: %w", err)
 	}
-	s.Desk = NewDesk(c, options.Store, now)
-	s.Desk.Masker = audit.Masker{Key: s.Ring.Derive("audit mask")}
-	s.Ledger, s.Shelf = s.Desk.Ledger, s.Desk.Shelf
+	s.Admin = NewAdmin(c, options.Store, now)
+	s.Admin.Masker = audit.Masker{Key: s.Ring.Derive("audit mask")}
+	s.Ledger, s.Versions = s.Admin.Ledger, s.Admin.Versions
 
-	s.Gate = &gate.Gate{Config: c, Ledger: s.Ledger, Shelf: s.Shelf, Memory: memory.NewBudget(c.Limits.DecodedBytes), Masker: s.Desk.Masker, Log: s.Log}
+	s.Gate = &gate.Gate{Config: c, Ledger: s.Ledger, Versions: s.Versions, Memory: memory.NewBudget(c.Limits.DecodedBytes), Masker: s.Admin.Masker, Log: s.Log}
 	s.Gate.Serving, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	if s.Gate.Verifier, err = identity.New(c, s.Ring, now, s.Log); err != nil {
 		return nil, err
@@ -113,16 +113,16 @@ func New(ctx context.Context, c *config.Config, options Options) (*Server, error
 	}
 	s.Ledger.OnDue = s.Worker.Wake
 	s.Sealer = auditlog.NewSealer(s.Ledger, s.Ring, s.Log)
-	s.Desk.Sealer = s.Sealer
+	s.Admin.Sealer = s.Sealer
 	s.background = append(s.background, s.Worker.Run, s.Sealer.Run)
 
 	s.Agents = agentapi.New(s.Gate, s.Ring)
 	mcp.Mount(s.Agents, c, s.Log)
-	webhooks := s.Agents.Anonymous("webhooks", &webhook.Door{Config: c, Ledger: s.Ledger, Shelf: s.Shelf, Log: s.Log})
+	webhooks := s.Agents.Anonymous("webhooks", &webhook.Door{Config: c, Ledger: s.Ledger, Versions: s.Versions, Log: s.Log})
 	s.Agents.Handle("POST /countersign/webhooks/{upstream}", webhooks)
 	s.Agents.Handle("POST /countersign/webhooks/{upstream}/{tenant}", webhooks)
-	s.Console = console.New(s.Desk, s.Gate.Verifier, s.Log)
-	s.Console.Handle("/", web.New(s.Desk, s.Ring, s.Log))
+	s.Console = console.New(s.Admin, s.Gate.Verifier, s.Log)
+	s.Console.Handle("/", web.New(s.Admin, s.Ring, s.Log))
 	s.addHealth()
 	s.addReloader()
 	s.addTelemetry()
@@ -139,11 +139,11 @@ func New(ctx context.Context, c *config.Config, options Options) (*Server, error
 	return s, nil
 }
 
-// NewDesk returns what a command needs to act on a gateway's state.
-func NewDesk(c *config.Config, s store.Store, now func() time.Time) *admin.Desk {
+// NewAdmin returns what a command needs to act on a gateway's state.
+func NewAdmin(c *config.Config, s store.Store, now func() time.Time) *admin.Service {
 	l := &ledger.Ledger{Store: s, Now: now, Retention: c.Retention.Operations}
 	notify.Attach(l, c.Notify)
-	return &admin.Desk{Config: c, Ledger: l, Shelf: versions.New(l, c.Limits.PolicyTime)}
+	return &admin.Service{Config: c, Ledger: l, Versions: versions.New(l, c.Limits.PolicyTime)}
 }
 
 // FolderOptions returns how a policy folder is compiled under an operator's file.

@@ -16,7 +16,7 @@ import (
 
 type doorCase struct {
 	name, tool, order, rest string // rest is the arguments after order_id
-	claims                  demo.Claims
+	claims                  demo.TokenClaims
 	fault                   *demo.Fault
 
 	verdict, told, reasons string // told is a code, or a state
@@ -31,7 +31,7 @@ func doorCases() []doorCase {
 		{name: "another tenant's order", tool: "get_order", order: "O-3001", verdict: "deny", told: "denied"},
 		{name: "no such order", tool: "get_order", order: "O-9", verdict: "deny", told: "denied"},
 		{name: "a bad id", tool: "get_order", order: "1001", verdict: "deny", told: "invalid_arguments"},
-		{name: "no scope", order: "O-1001", rest: refund("R-1", "1"), claims: demo.Claims{"scope": "orders:read"}, verdict: "deny", told: "insufficient_scope"},
+		{name: "no scope", order: "O-1001", rest: refund("R-1", "1"), claims: demo.TokenClaims{"scope": "orders:read"}, verdict: "deny", told: "insufficient_scope"},
 		{name: "a pinned argument", order: "O-1001", rest: refund("R-1", "1") + `,"customer_id":"C-2"`, verdict: "deny", told: "denied", reasons: "pinned_mismatch"},
 		{name: "names that differ in case", order: "O-1001", rest: refund("R-1", "1") + `,"Amount":2`, verdict: "deny", told: "malformed_request"},
 		{name: "nesting past the limit", order: "O-1001", rest: `"x":` + strings.Repeat("[", 32) + strings.Repeat("]", 32), verdict: "deny", told: "too_large"},

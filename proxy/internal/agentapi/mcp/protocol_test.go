@@ -95,16 +95,16 @@ func TestChallengesLeadToTheMetadata(t *testing.T) {
 		rest   string
 	}{
 		{"", 401, ""},
-		{g.Token(demo.Alice, demo.Claims{"aud": "https://other.example.com/mcp"}), 401, `, error="invalid_token"`},
+		{g.Token(demo.Alice, demo.TokenClaims{"aud": "https://other.example.com/mcp"}), 401, `, error="invalid_token"`},
 		{g.Login.ConsoleToken(demo.Supervisor), 401, `, error="invalid_token"`},
-		{g.Token(demo.Alice, demo.Claims{"scope": "orders:read"}), 403, `, error="insufficient_scope", scope="orders:read refunds:create"`},
+		{g.Token(demo.Alice, demo.TokenClaims{"scope": "orders:read"}), 403, `, error="insufficient_scope", scope="orders:read refunds:create"`},
 	} {
 		if got := call(g, c.token, "create_refund", smallRefund).Is(c.status).Header.Get("WWW-Authenticate"); got != challenge+c.rest {
 			t.Errorf("the challenge is %s, want %s", got, challenge+c.rest)
 		}
 	}
 	wantWrites(t, g, 0)
-	post(g, g.Token(demo.Alice, demo.Claims{"aud": g.AgentsURL + endpoint}), listing).Is(200)
+	post(g, g.Token(demo.Alice, demo.TokenClaims{"aud": g.AgentsURL + endpoint}), listing).Is(200)
 	g.Call(g.Token(demo.Alice), "GET "+endpoint, "").Is(405)
 
 	metadata := g.Call("", "GET "+wellKnown+endpoint, "").Has("resource", g.AgentsURL+endpoint)

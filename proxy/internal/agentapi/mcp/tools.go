@@ -73,7 +73,7 @@ func (d *door) translate(x *exchange, tool string, params *sdk.CallToolParamsRaw
 	key, err := idempotencyKey(x.header, params.Meta)
 	var args exactjson.Object
 	if err == nil && len(params.Arguments) > 0 && string(params.Arguments) != "null" {
-		args, err = httpio.Object(x.ctx, params.Arguments, d.limits.Shape())
+		args, err = httpio.Object(x.ctx, params.Arguments, d.limits.JSON())
 	}
 	if err != nil {
 		return gate.Reply{}, x.session.Refuse(x.ctx, tool, err)

@@ -17,7 +17,7 @@ func TestEachCallerSeesOnlyItsTools(t *testing.T) {
 	tasked := g.Exchange(gatewaytest.Bot, g.Login.Token(demo.Alice), "", `[{"type":"countersign_task","id":"T-1","tools":["create_refund"]}]`).Text("access_token")
 	for token, own := range map[string]string{
 		g.Token(demo.Alice): "create_refund get_order",
-		g.Token(demo.Alice, demo.Claims{"scope": "orders:read"}): "get_order",
+		g.Token(demo.Alice, demo.TokenClaims{"scope": "orders:read"}): "get_order",
 		tasked: "create_refund",
 	} {
 		want := strings.Fields(own + " get_operation cancel_operation")

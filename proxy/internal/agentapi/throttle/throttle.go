@@ -59,8 +59,8 @@ func New(slots, perSecond int, bodyBytes int64) *Throttle {
 	}
 }
 
-// Pass is one admitted call. It is also the call's body.
-type Pass struct {
+// Ticket is one admitted call. It is also the call's body.
+type Ticket struct {
 	io.ReadCloser
 
 	throttle *Throttle
@@ -71,7 +71,7 @@ type Pass struct {
 
 // Admit lets a call in, or returns the problem to answer with. Read the body
 // through the Pass, and Leave when the call has been answered.
-func (t *Throttle) Admit(caller Caller, body io.ReadCloser) (*Pass, error) {
+func (t *Throttle) Admit(caller Caller, body io.ReadCloser) (*Ticket, error) {
 	limiter, known := t.rates.Get(caller)
 	if !known {
 		limiter = rate.NewLimiter(rate.Limit(t.perSecond), t.perSecond)
@@ -82,14 +82,14 @@ func (t *Throttle) Admit(caller Caller, body io.ReadCloser) (*Pass, error) {
 	if !limiter.Allow() {
 		return nil, errRate
 	}
-	p := &Pass{ReadCloser: body, throttle: t, caller: caller}
+	p := &Ticket{ReadCloser: body, throttle: t, caller: caller}
 	if err := p.take(1); err != nil {
 		return nil, err
 	}
 	return p, nil
 }
 
-func (p *Pass) take(slots int) error {
+func (p *Ticket) take(slots int) error {
 	t := p.throttle
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -111,7 +111,7 @@ func (p *Pass) take(slots int) error {
 }
 
 // Read pays for the body as it arrives, since its stated length proves nothing.
-func (p *Pass) Read(into []byte) (int, error) {
+func (p *Ticket) Read(into []byte) (int, error) {
 	n, err := p.ReadCloser.Read(into)
 	p.read += n
 	if owed := 1 + p.read/bytesPerSlot - p.slots; owed > 0 {
@@ -123,7 +123,7 @@ func (p *Pass) Read(into []byte) (int, error) {
 }
 
 // Leave gives the call's slots back.
-func (p *Pass) Leave() {
+func (p *Ticket) Leave() {
 	t := p.throttle
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -33,10 +33,10 @@ var (
 
 // Door receives POST /countersign/webhooks/{upstream}[/{tenant}].
 type Door struct {
-	Config *config.Config
-	Ledger *ledger.Ledger
-	Shelf  *versions.Shelf
-	Log    *slog.Logger
+	Config   *config.Config
+	Ledger   *ledger.Ledger
+	Versions *versions.Registry
+	Log      *slog.Logger
 }
 
 func (d *Door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -79,7 +79,7 @@ func (d *Door) receive(r *http.Request, requestID string) error {
 	if err != nil {
 		return err
 	}
-	active, err := d.Shelf.Active(r.Context(), controls.Pin())
+	active, err := d.Versions.Active(r.Context(), controls.Pin())
 	if err != nil || active.Ignores(name, got.body) {
 		return err
 	}

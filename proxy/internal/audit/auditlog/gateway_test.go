@@ -54,7 +54,7 @@ func TestAuditorsReadWhatTheyReach(t *testing.T) {
 	if tenants, records := complete(t, jwks, all.Body); !slices.Equal(tenants, []string{"", "acme", "globex"}) || records != 3 {
 		t.Errorf("the platform's auditor got %d records of %q", records, tenants)
 	}
-	theirs := g.Login.ConsoleToken(demo.Gina, demo.Claims{"roles": []string{"auditor"}})
+	theirs := g.Login.ConsoleToken(demo.Gina, demo.TokenClaims{"roles": []string{"auditor"}})
 	if tenants, _ := complete(t, jwks, g.Do(g.ConsoleURL, theirs, "GET /api/v1/audit?after=acme:0", "").Is(200).Body); !slices.Equal(tenants, []string{"globex"}) {
 		t.Errorf("a tenant's auditor got the logs of %q", tenants)
 	}
@@ -91,7 +91,7 @@ func TestActivityCountsEachCallOnce(t *testing.T) {
 	})
 
 	for tenant, want := range map[string]auditlog.Hour{"acme": {Allowed: 1, Held: 1, Refused: 2}, "globex": {Refused: 1}} {
-		hours, err := g.Server.Desk.Seat(&identity.Person{User: identity.User{Tenant: tenant}, Roles: []string{"operator"}}, "").Activity(t.Context(), 24)
+		hours, err := g.Server.Admin.Actor(&identity.Person{User: identity.User{Tenant: tenant}, Roles: []string{"operator"}}, "").Activity(t.Context(), 24)
 		var got auditlog.Hour
 		for _, hour := range hours {
 			got.Allowed, got.Held, got.Refused = got.Allowed+hour.Allowed, got.Held+hour.Held, got.Refused+hour.Refused
@@ -100,7 +100,7 @@ func TestActivityCountsEachCallOnce(t *testing.T) {
 			t.Errorf("an operator in %s sees %+v in %d hours, %v; want %+v", tenant, got, len(hours), err, want)
 		}
 	}
-	if _, err := g.Server.Desk.Seat(&identity.Person{User: identity.User{Tenant: "acme"}}, "").Activity(t.Context(), 24); err == nil {
+	if _, err := g.Server.Admin.Actor(&identity.Person{User: identity.User{Tenant: "acme"}}, "").Activity(t.Context(), 24); err == nil {
 		t.Error("a person without a role sees the activity")
 	}
 }

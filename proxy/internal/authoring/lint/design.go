@@ -27,7 +27,7 @@ const (
 // of the shop, or a listing that lags.
 const leastAbsence = 10 * time.Minute
 
-func (f *folderReview) warnOfShapes() {
+func (f *folderReview) warnOfDesign() {
 	for _, tool := range f.Sorted() {
 		f.warnOfSharedSend(tool)
 		if tool.Risk != catalog.Read {

@@ -107,7 +107,7 @@ func (r *review) folder(dir string, before *catalog.Catalog, tools ...string) *c
 	if err == nil {
 		r.warnings.Findings = append(r.warnings.Findings, c.Warnings...)
 		f := &folderReview{r, c}
-		f.warnOfShapes()
+		f.warnOfDesign()
 		f.checkGuards(before, tools)
 		r.folders = append(r.folders, r.describe(dir, c))
 	}

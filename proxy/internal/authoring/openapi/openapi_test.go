@@ -61,11 +61,11 @@ func (d drafted) send(t *testing.T, tool, args string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	shaped, err := d.catalog.Tools[tool].Shape(nil, given.(exactjson.Object))
+	cleaned, err := d.catalog.Tools[tool].CleanArguments(nil, given.(exactjson.Object))
 	if err != nil {
 		return "invalid: " + err.Error()
 	}
-	r, err := d.catalog.Tools[tool].Send.Build(exactjson.Object{"args": shaped.Args, "operation": exactjson.Object{"key": "k1"}})
+	r, err := d.catalog.Tools[tool].Send.Build(exactjson.Object{"args": cleaned.Args, "operation": exactjson.Object{"key": "k1"}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -80,7 +80,7 @@ func Input(r *audit.Record, c *catalog.Catalog, environment string) exactjson.Ob
 	}
 	caller := identity.Principal{
 		User:  identity.User{Issuer: r.Issuer, Subject: r.Subject, Tenant: r.Tenant},
-		Roles: r.Roles, Scopes: r.Scopes, Claims: r.Claims, Tokens: []identity.Token{{Agent: r.Agents[len(r.Agents)-1]}},
+		Roles: r.Roles, Scopes: r.Scopes, TokenClaims: r.TokenClaims, Tokens: []identity.Token{{Agent: r.Agents[len(r.Agents)-1]}},
 	}
 	roots := exactjson.Object{"args": r.Args, "facts": r.Facts, "principal": caller.Value()}
 	if r.Amount != nil {

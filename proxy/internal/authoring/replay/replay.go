@@ -45,7 +45,7 @@ type Group struct {
 type unjudged string
 
 // Run replays the decisions that q chooses.
-func Run(ctx context.Context, d *admin.Desk, proposed *catalog.Catalog, q Query) (*Summary, error) {
+func Run(ctx context.Context, d *admin.Service, proposed *catalog.Catalog, q Query) (*Summary, error) {
 	s := &Summary{Version: proposed.Version}
 	changes := map[string]*change{}
 	for r, err := range Decisions(ctx, d.Ledger.Store, q) {
@@ -53,7 +53,7 @@ func Run(ctx context.Context, d *admin.Desk, proposed *catalog.Catalog, q Query)
 			return nil, err
 		}
 		if changes[r.Policy] == nil {
-			decided, err := d.Shelf.Version(ctx, r.Policy)
+			decided, err := d.Versions.Version(ctx, r.Policy)
 			if err != nil {
 				return nil, err
 			}
@@ -150,14 +150,14 @@ func (c *change) verdict(r *audit.Record, input exactjson.Object) (string, unjud
 	input = catalog.With(input, "risk", string(tool.Risk))
 	input["tool"] = tool.Name
 	if edit.args {
-		if hasMask(r.Args) || hasMask(r.Claims) || len(r.Stripped) > 0 {
+		if hasMask(r.Args) || hasMask(r.TokenClaims) || len(r.Stripped) > 0 {
 			return "", "the arguments' schema has changed, and some that were sent are masked or were stripped"
 		}
-		shaped, err := tool.Shape(input["principal"].(exactjson.Object), edit.sent(r.Args))
+		cleaned, err := tool.CleanArguments(input["principal"].(exactjson.Object), edit.sent(r.Args))
 		if err != nil {
 			return denied(string(problem.InvalidArguments)), ""
 		}
-		input["args"], input["stripped"] = shaped.Args, exactjson.Strings(shaped.Stripped)
+		input["args"], input["stripped"] = cleaned.Args, exactjson.Strings(cleaned.Stripped)
 	}
 	if edit.amount {
 		return "", "the amount is worked out in a new way"

@@ -21,7 +21,7 @@ const (
 func recorded(t *testing.T) (*gatewaytest.Gateway, *gatewaytest.Reply) {
 	w := gatewaytest.NewWorld(t)
 	g := w.Start()
-	direct := demo.Claims{"azp": "desktop-client"}
+	direct := demo.TokenClaims{"azp": "desktop-client"}
 	alice, bob := w.Token(demo.Alice, direct), w.Token(demo.Bob, direct)
 	for range 2 {
 		g.Call(alice, "POST /orders/O-1001/refunds", `{"return_id": "R-1", "amount": 25, "comment": "it broke"}`).Is(201)
@@ -65,7 +65,7 @@ func TestReplay(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			s, err := replay.Run(t.Context(), g.Server.Desk, proposed, replay.Query{})
+			s, err := replay.Run(t.Context(), g.Server.Admin, proposed, replay.Query{})
 			if err != nil || s.Same != c.same || s.Early != 1 || !strings.Contains(fmt.Sprint(s.Changed, s.Unjudged), c.want) {
 				t.Errorf("got %+v, %v", s, err)
 			}
@@ -76,7 +76,7 @@ func TestReplay(t *testing.T) {
 func TestExplainARecordedCall(t *testing.T) {
 	g, held := recorded(t)
 	for _, id := range []string{held.Header.Get("Countersign-Request"), held.Operation()} {
-		all, err := explain.Recorded(t.Context(), g.Server.Desk, id)
+		all, err := explain.Recorded(t.Context(), g.Server.Admin, id)
 		if err != nil || len(all) != 1 || all[0].Verdict != "hold (not_auto_approved)" || len(all[0].Rules) != 4 {
 			t.Fatalf("got %+v, %v", all, err)
 		}
@@ -88,7 +88,7 @@ func TestExplainARecordedCall(t *testing.T) {
 			t.Errorf("the automatic approval is %+v", automatic)
 		}
 	}
-	if _, err := explain.Recorded(t.Context(), g.Server.Desk, "req_"); err == nil {
+	if _, err := explain.Recorded(t.Context(), g.Server.Admin, "req_"); err == nil {
 		t.Error("a part of an id was explained")
 	}
 }

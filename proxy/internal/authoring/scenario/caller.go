@@ -66,7 +66,7 @@ func (r reader) completeCaller(name string, c *Caller) {
 func (r reader) checkAgainstOperator(c *Caller) {
 	var known []string
 	for _, issuer := range r.operator.Issuers {
-		known = slices.AppendSeq(known, maps.Keys(issuer.Claims.Extra))
+		known = slices.AppendSeq(known, maps.Keys(issuer.TokenClaims.Extra))
 	}
 	for name, at := range c.At.Key("claims").Entries() {
 		if !slices.Contains(known, name) {
@@ -97,7 +97,7 @@ func (c Caller) person() *identity.Person {
 
 // principal returns what the caller's agent becomes by an exchange.
 func (c Caller) principal(now time.Time) *identity.Principal {
-	own := &identity.Principal{User: c.person().User, Roles: c.Roles, Claims: c.Claims, Tokens: []identity.Token{{ID: "scenario"}}, Expires: now.Add(time.Hour)}
+	own := &identity.Principal{User: c.person().User, Roles: c.Roles, TokenClaims: c.Claims, Tokens: []identity.Token{{ID: "scenario"}}, Expires: now.Add(time.Hour)}
 	return own.Child(c.Agent, c.Scopes, c.bounds, now, time.Hour)
 }
 

@@ -151,10 +151,10 @@ func (p *run) answer(ctx context.Context, step Step) error {
 	if err != nil {
 		return err
 	}
-	seat := p.gateway.Desk.Seat(p.scenario.file.Callers[cmp.Or(step.Approve, step.Reject)].person(), "")
-	answer := seat.Approve
+	actor := p.gateway.Admin.Actor(p.scenario.file.Callers[cmp.Or(step.Approve, step.Reject)].person(), "")
+	answer := actor.Approve
 	if step.Reject != "" {
-		answer = seat.Reject
+		answer = actor.Reject
 	}
 	if _, err := answer(ctx, op.ID, op.Digest, ""); err != nil {
 		return err

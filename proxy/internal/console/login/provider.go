@@ -111,7 +111,7 @@ func (p *provider) redeem(ctx context.Context, code string, proofs proofs) (*Ses
 	if err != nil {
 		return nil, because(refused("The login provider's ID token is not valid."), err)
 	}
-	claims, err := claimsOf(token.Claims)
+	claims, err := tokenClaimsOf(token.Claims)
 	if err != nil {
 		return nil, err
 	}
@@ -161,11 +161,11 @@ func userInfo(ctx context.Context, issuer *oidc.Provider, tokens *oauth2.Token, 
 	if info.Subject != subject {
 		return nil, errors.New("its UserInfo is about someone else")
 	}
-	return claimsOf(info.Claims)
+	return tokenClaimsOf(info.Claims)
 }
 
-// claimsOf keeps the digits of a numeric id, which a float would round.
-func claimsOf(read func(any) error) (exactjson.Object, error) {
+// tokenClaimsOf keeps the digits of a numeric id, which a float would round.
+func tokenClaimsOf(read func(any) error) (exactjson.Object, error) {
 	var raw json.RawMessage
 	if err := read(&raw); err != nil {
 		return nil, err

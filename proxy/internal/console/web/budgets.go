@@ -33,8 +33,8 @@ type meter struct {
 }
 
 func budgetsPage(v *visit) (*view, error) {
-	shown := &budgetsView{Tenant: cmp.Or(v.query("tenant"), v.seat.Tenant), Tenants: v.seat.Tenants(), Sample: admin.BudgetSample}
-	budgets, err := v.seat.Budgets(v.Context(), shown.Tenant)
+	shown := &budgetsView{Tenant: cmp.Or(v.query("tenant"), v.actor.Tenant), Tenants: v.actor.Tenants(), Sample: admin.BudgetSample}
+	budgets, err := v.actor.Budgets(v.Context(), shown.Tenant)
 	for _, b := range budgets {
 		per := slices.DeleteFunc(slices.Sorted(slices.Values(b.Per)), func(per string) bool { return per == "tenant" })
 		budget := budgetView{Budget: b.Budget, Each: strings.Join(per, " and "), More: max(len(b.Uses)-shownCounters, 0)}

@@ -21,25 +21,25 @@ type controlsView struct {
 }
 
 func controlsPage(v *visit) (_ *view, err error) {
-	c := &controlsView{Tenants: v.seat.Tenants()}
-	if c.Revocations, err = v.seat.Revocations(v.Context()); err != nil {
+	c := &controlsView{Tenants: v.actor.Tenants()}
+	if c.Revocations, err = v.actor.Revocations(v.Context()); err != nil {
 		return nil, err
 	}
-	if c.Policy, err = v.seat.Policy(v.Context()); err != nil {
+	if c.Policy, err = v.actor.Policy(v.Context()); err != nil {
 		return nil, err
 	}
 	c.Revocations = c.Revocations[:min(len(c.Revocations), shownRevocations)]
 	c.Policy.Versions = c.Policy.Versions[:min(len(c.Policy.Versions), shownVersions)]
-	c.Tools, err = v.seat.Pausable(v.Context(), c.Policy)
+	c.Tools, err = v.actor.Pausable(v.Context(), c.Policy)
 	return &view{template: "controls", Title: "Controls", Tab: "controls", Data: c}, err
 }
 
 func pause(v *visit) (string, error) {
-	return "The pause is in force on every replica.", v.seat.Pause(v.Context(), v.field("what"), v.field("tenant"), v.field("tool"))
+	return "The pause is in force on every replica.", v.actor.Pause(v.Context(), v.field("what"), v.field("tenant"), v.field("tool"))
 }
 
 func resume(v *visit) (string, error) {
-	return "The pause is lifted.", v.seat.Resume(v.Context(), v.field("what"), v.field("tenant"), v.field("tool"))
+	return "The pause is lifted.", v.actor.Resume(v.Context(), v.field("what"), v.field("tenant"), v.field("tool"))
 }
 
 func revoke(v *visit) (string, error) {
@@ -47,7 +47,7 @@ func revoke(v *visit) (string, error) {
 	revocation := map[string]identity.Revocation{
 		"subject": {Subject: name}, "agent": {Agent: name}, "task": {Task: name}, "token": {Token: name},
 	}[v.field("kind")]
-	stopped, err := v.seat.Revoke(v.Context(), revocation, v.field("tenant"))
+	stopped, err := v.actor.Revoke(v.Context(), revocation, v.field("tenant"))
 	return fmt.Sprintf("Revoked. Unsent operations stopped with it: %d.", stopped), err
 }
 
@@ -56,5 +56,5 @@ func pin(v *visit) (string, error) {
 	if version == "" {
 		notice = "The policy folder is in force again."
 	}
-	return notice, v.seat.Pin(v.Context(), version)
+	return notice, v.actor.Pin(v.Context(), version)
 }

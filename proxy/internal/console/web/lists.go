@@ -35,7 +35,7 @@ type row struct {
 func rowsOf(v *visit, ops []*operation.Operation) []row {
 	rows := make([]row, len(ops))
 	for i, op := range ops {
-		r := row{Operation: op, About: about(op), ShowTenant: op.Caller.Tenant != v.seat.Tenant, Delayed: v.delayed(op)}
+		r := row{Operation: op, About: about(op), ShowTenant: op.Caller.Tenant != v.actor.Tenant, Delayed: v.delayed(op)}
 		for _, h := range op.Holds {
 			if given := op.Given(h); h.Count-given > r.Needed-r.Given {
 				r.Given, r.Needed = given, h.Count
@@ -72,19 +72,19 @@ func inboxPage(v *visit) (*view, error) {
 
 func operationsPage(v *visit) (*view, error) {
 	list, err := listOf(v, admin.Filter{State: operation.State(v.query("state")), Tenant: v.query("tenant")})
-	list.States, list.Tenants = operation.States(), v.seat.Tenants()
+	list.States, list.Tenants = operation.States(), v.actor.Tenants()
 	return &view{template: "operations", Title: "Operations", Tab: "operations", Data: list}, err
 }
 
 func listOf(v *visit, f admin.Filter) (*listView, error) {
 	f.Tool, f.From, f.Limit = v.query("tool"), v.query("next"), listLength
 	list := &listView{Filter: f, Filtered: f.State != "" || f.Tool != "" || f.Tenant != ""}
-	found, err := v.seat.Operations(v.Context(), f)
+	found, err := v.actor.Operations(v.Context(), f)
 	if err != nil {
 		return list, err
 	}
 	list.Rows = rowsOf(v, found.Operations)
-	if list.Tools, err = v.seat.Tools(v.Context()); err != nil {
+	if list.Tools, err = v.actor.Tools(v.Context()); err != nil {
 		return list, err
 	}
 	for _, op := range found.Operations {

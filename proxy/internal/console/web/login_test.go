@@ -130,7 +130,7 @@ func TestAnOldLoginReadsButCannotAct(t *testing.T) {
 }
 
 // secondIssuer adds one that speaks for Globex, and lays changes over its ID tokens.
-func secondIssuer(t *testing.T, changes func() demo.Claims) (*gatewaytest.Gateway, *httptest.Server) {
+func secondIssuer(t *testing.T, changes func() demo.TokenClaims) (*gatewaytest.Gateway, *httptest.Server) {
 	w, server := newWorld(t), httptest.NewUnstartedServer(nil)
 	login := demo.NewLogin("http://" + server.Listener.Addr().String())
 	server.Config.Handler = http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
@@ -165,7 +165,7 @@ agents:
 
 func TestEachIssuerSignsInItsOwnPeople(t *testing.T) {
 	t.Parallel()
-	g, second := secondIssuer(t, func() demo.Claims { return nil })
+	g, second := secondIssuer(t, func() demo.TokenClaims { return nil })
 	name, begin := strings.TrimPrefix(second.URL, "http://"), "/login?issuer="+url.QueryEscape(second.URL)
 	choice := newVisitor(g).get("/operations").is(200).shows("Choose where")
 	choice.follow(`href="([^"]+)">Sign in at `+name).as(demo.Gina).shows("Gina globex", "No operations yet")
@@ -184,24 +184,24 @@ func TestEachIssuerSignsInItsOwnPeople(t *testing.T) {
 
 func TestABadIDTokenSignsNobodyIn(t *testing.T) {
 	t.Parallel()
-	next := make(chan demo.Claims, 1)
-	g, second := secondIssuer(t, func() demo.Claims { return <-next })
+	next := make(chan demo.TokenClaims, 1)
+	g, second := secondIssuer(t, func() demo.TokenClaims { return <-next })
 	for _, c := range []struct {
-		changes demo.Claims
+		changes demo.TokenClaims
 		told    string
 	}{
-		{demo.Claims{"auth_time": nil}, "need the auth_time claim"},
-		{demo.Claims{"auth_time": g.Now().Add(-2 * time.Hour).Unix()}, "too old"},
-		{demo.Claims{"auth_time": g.Now().Add(2 * time.Hour).Unix()}, "clock is ahead"},
-		{demo.Claims{"nonce": "another"}, "another sign-in"},
-		{demo.Claims{"nonce": nil}, "another sign-in"},
-		{demo.Claims{"azp": gatewaytest.DirectAgent}, "another client"},
-		{demo.Claims{"azp": nil, "aud": []string{"public", "countersign"}}, "another client"},
-		{demo.Claims{"aud": "countersign"}, "not valid"},
-		{demo.Claims{"iss": g.Login.Issuer()}, "not valid"},
-		{demo.Claims{"exp": g.Now().Add(-time.Hour).Unix()}, "not valid"},
-		{demo.Claims{"act": demo.Claims{"sub": gatewaytest.Bot}}, "delegated to an agent"},
-		{demo.Claims{"sub": ""}, "no usable subject"},
+		{demo.TokenClaims{"auth_time": nil}, "need the auth_time claim"},
+		{demo.TokenClaims{"auth_time": g.Now().Add(-2 * time.Hour).Unix()}, "too old"},
+		{demo.TokenClaims{"auth_time": g.Now().Add(2 * time.Hour).Unix()}, "clock is ahead"},
+		{demo.TokenClaims{"nonce": "another"}, "another sign-in"},
+		{demo.TokenClaims{"nonce": nil}, "another sign-in"},
+		{demo.TokenClaims{"azp": gatewaytest.DirectAgent}, "another client"},
+		{demo.TokenClaims{"azp": nil, "aud": []string{"public", "countersign"}}, "another client"},
+		{demo.TokenClaims{"aud": "countersign"}, "not valid"},
+		{demo.TokenClaims{"iss": g.Login.Issuer()}, "not valid"},
+		{demo.TokenClaims{"exp": g.Now().Add(-time.Hour).Unix()}, "not valid"},
+		{demo.TokenClaims{"act": demo.TokenClaims{"sub": gatewaytest.Bot}}, "delegated to an agent"},
+		{demo.TokenClaims{"sub": ""}, "no usable subject"},
 	} {
 		next <- c.changes
 		v := newVisitor(g)

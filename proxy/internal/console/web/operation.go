@@ -39,23 +39,23 @@ func (h holdView) Marks() []bool {
 }
 
 func operationPage(v *visit) (*view, error) {
-	op, err := v.seat.Operation(v.Context(), v.PathValue("id"))
+	op, err := v.actor.Operation(v.Context(), v.PathValue("id"))
 	if problem.Is(err, problem.NotFound) {
 		return nil, problem.New(problem.NotFound, "There is no such operation, or it is not one that you can see.")
 	} else if err != nil {
 		return nil, err
 	}
 	// Without its policy version the page lacks some notes, and no evidence.
-	tool, _ := v.seat.ToolOf(v.Context(), op)
+	tool, _ := v.actor.ToolOf(v.Context(), op)
 	open := op.State.Unsent() && v.now.Before(op.ExpiresAt)
 	shown := &operationView{
 		Operation: op, evidence: evidenceOf(op, tool), About: about(op), Meaning: stateText(op),
-		CanApprove: open && op.Awaits(v.seat.Person), CanReject: open && op.Qualifies(v.seat.Person),
-		Own: op.Caller.User == v.seat.User, HasApproved: slices.Contains(op.Approvers(), v.seat.User),
+		CanApprove: open && op.Awaits(v.actor.Person), CanReject: open && op.Qualifies(v.actor.Person),
+		Own: op.Caller.User == v.actor.User, HasApproved: slices.Contains(op.Approvers(), v.actor.User),
 		Delayed: v.delayed(op),
 		Moving:  !op.State.Final() && op.State != operation.Held,
 	}
-	shown.CanResolve = v.seat.Has(admin.Operator) && !shown.Own && (op.State == operation.Unknown || op.State == operation.Pending)
+	shown.CanResolve = v.actor.Has(admin.Operator) && !shown.Own && (op.State == operation.Unknown || op.State == operation.Pending)
 	for _, h := range op.Holds {
 		shown.Holds = append(shown.Holds, holdView{h, min(op.Given(h), h.Count)})
 	}
@@ -70,7 +70,7 @@ func operationPage(v *visit) (*view, error) {
 }
 
 func approve(v *visit) (string, error) {
-	op, err := v.seat.Approve(v.Context(), v.PathValue("id"), v.field("digest"), v.field("comment"))
+	op, err := v.actor.Approve(v.Context(), v.PathValue("id"), v.field("digest"), v.field("comment"))
 	if err == nil && op.State == operation.Held {
 		return "Your approval is recorded. It still needs someone else's.", nil
 	}
@@ -78,7 +78,7 @@ func approve(v *visit) (string, error) {
 }
 
 func reject(v *visit) (string, error) {
-	op, err := v.seat.Reject(v.Context(), v.PathValue("id"), v.field("digest"), v.field("comment"))
+	op, err := v.actor.Reject(v.Context(), v.PathValue("id"), v.field("digest"), v.field("comment"))
 	if err == nil && op.State == operation.Cancelled {
 		return "You stopped it. Nothing will be sent.", nil
 	}
@@ -86,6 +86,6 @@ func reject(v *visit) (string, error) {
 }
 
 func resolve(v *visit) (string, error) {
-	_, err := v.seat.Resolve(v.Context(), v.PathValue("id"), operation.State(v.field("state")), v.field("comment"))
+	_, err := v.actor.Resolve(v.Context(), v.PathValue("id"), operation.State(v.field("state")), v.field("comment"))
 	return "Your finding is recorded.", err
 }

@@ -17,15 +17,15 @@ type overviewView struct {
 }
 
 func overviewPage(v *visit) (*view, error) {
-	events, next, err := v.seat.Events(v.Context(), v.query("next"))
+	events, next, err := v.actor.Events(v.Context(), v.query("next"))
 	if err != nil {
 		return nil, err
 	}
-	unknown, err := v.seat.Operations(v.Context(), admin.Filter{State: operation.Unknown, Limit: shownUnknown})
+	unknown, err := v.actor.Operations(v.Context(), admin.Filter{State: operation.Unknown, Limit: shownUnknown})
 	if err != nil {
 		return nil, err
 	}
-	hours, err := v.seat.Activity(v.Context(), chartHours)
+	hours, err := v.actor.Activity(v.Context(), chartHours)
 	if err != nil {
 		return nil, err
 	}
@@ -35,5 +35,5 @@ func overviewPage(v *visit) (*view, error) {
 }
 
 func dismiss(v *visit) (string, error) {
-	return "The webhook is dismissed.", v.seat.Dismiss(v.Context(), v.field("id"), v.field("comment"))
+	return "The webhook is dismissed.", v.actor.Dismiss(v.Context(), v.field("id"), v.field("comment"))
 }

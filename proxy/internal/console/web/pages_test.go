@@ -89,7 +89,7 @@ func TestEachPersonIsOfferedOnlyWhatIsTheirs(t *testing.T) {
 	t.Parallel()
 	g := start(newWorld(t))
 	large := "/operations/" + hold(g, "R-10", "1500")
-	carl := g.Token(demo.Clerk, demo.Claims{"authorization_details": []demo.Claims{{"type": "countersign_task", "id": "T-1024"}}})
+	carl := g.Token(demo.Clerk, demo.TokenClaims{"authorization_details": []demo.TokenClaims{{"type": "countersign_task", "id": "T-1024"}}})
 	own := g.Call(carl, "POST /tickets/T-1024/refund", `{"order_id": "O-2001", "amount": 30}`).Is(202).Operation()
 
 	alice := signIn(g, demo.Alice)

@@ -52,8 +52,8 @@ func (s *Site) functions() template.FuncMap {
 			content, err := files.ReadFile("assets/" + name)
 			return s.base + "/assets/" + name + "?v=" + assetVersion(content), err
 		},
-		"relative": func(t time.Time) string { return relative(t.Sub(s.desk.Ledger.Now())) },
-		"soon":     func(t time.Time) bool { return t.Sub(s.desk.Ledger.Now()) < 10*time.Minute },
+		"relative": func(t time.Time) string { return relative(t.Sub(s.admin.Ledger.Now())) },
+		"soon":     func(t time.Time) bool { return t.Sub(s.admin.Ledger.Now()) < 10*time.Minute },
 		"line":     safetext.Text, "text": marked, "words": words, "span": span, "money": amount, "count": grouped,
 		"state": stateName, "reason": reasonName, "why": reasonText, "initial": initial, "pause": pauseText, "event": eventName,
 	}
@@ -102,11 +102,11 @@ func (s *Site) render(v *visit, status int, shown *view) {
 // frame adds what surrounds every page. If the store fails here, the menu only
 // lacks its count and the page its banner.
 func (s *Site) frame(v *visit, shown *view) {
-	shown.Environment, shown.Session, shown.Again = s.desk.Config.Environment, v.session, s.loginURL(v.URL.RequestURI(), true)
-	shown.Oversees, shown.Operates = v.seat.Has(admin.Operator, admin.Auditor), v.seat.Has(admin.Operator)
-	shown.Waiting, _ = v.seat.Operations(v.Context(), admin.Filter{Awaiting: true})
+	shown.Environment, shown.Session, shown.Again = s.admin.Config.Environment, v.session, s.loginURL(v.URL.RequestURI(), true)
+	shown.Oversees, shown.Operates = v.actor.Has(admin.Operator, admin.Auditor), v.actor.Has(admin.Operator)
+	shown.Waiting, _ = v.actor.Operations(v.Context(), admin.Filter{Awaiting: true})
 	if shown.Oversees {
-		shown.Pauses, _ = v.seat.Pauses(v.Context())
+		shown.Pauses, _ = v.actor.Pauses(v.Context())
 	}
 	// The script's own requests must not use up a notice that is meant for a page.
 	if notice := s.login.Cookie(v.Request, noticeCookie); notice != "" && v.Header.Get("Sec-Fetch-Dest") != "empty" {

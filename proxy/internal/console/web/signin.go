@@ -23,7 +23,7 @@ func (s *Site) loginURL(next string, again bool) string {
 	if again {
 		query.Set("again", "1")
 	}
-	return s.desk.Config.PublicURL.Console + "/login?" + query.Encode()
+	return s.admin.Config.PublicURL.Console + "/login?" + query.Encode()
 }
 
 func (s *Site) askToSignIn(v *visit, status int, title, message, next string, again bool) {
@@ -63,7 +63,7 @@ func (s *Site) callback(w http.ResponseWriter, r *http.Request) {
 		s.failSignIn(&visit{w: w, Request: r}, err, next)
 		return
 	}
-	http.Redirect(w, r, s.desk.Config.PublicURL.Console+next, http.StatusSeeOther)
+	http.Redirect(w, r, s.admin.Config.PublicURL.Console+next, http.StatusSeeOther)
 }
 
 func (s *Site) failSignIn(v *visit, err error, next string) {

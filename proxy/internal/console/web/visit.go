@@ -18,22 +18,22 @@ const (
 	noticeCookie = "countersign_notice"
 )
 
-// visit is one request. Its session and seat are nil until someone is signed in.
+// visit is one request. Its session and actor are nil until someone is signed in.
 type visit struct {
 	*http.Request
 	w       http.ResponseWriter
 	session *login.Session
-	seat    *admin.Seat
+	actor   *admin.Actor
 	now     time.Time
 	form    url.Values
 	refusal *problem.Problem // of the form that was just sent
 }
 
 func (s *Site) visit(w http.ResponseWriter, r *http.Request) (*visit, error) {
-	v := &visit{Request: r, w: w, now: s.desk.Ledger.Now()}
+	v := &visit{Request: r, w: w, now: s.admin.Ledger.Now()}
 	var err error
 	if v.session, err = s.login.Session(r); v.session != nil {
-		v.seat = s.desk.Seat(v.session.Person, httpio.RequestID(w))
+		v.actor = s.admin.Actor(v.session.Person, httpio.RequestID(w))
 	}
 	return v, err
 }

@@ -32,7 +32,7 @@ const contentPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; 
 
 // Site is safe for concurrent use.
 type Site struct {
-	desk      *admin.Desk
+	admin     *admin.Service
 	login     *login.Service
 	log       *slog.Logger
 	base      string // the path of the console's public URL, which a proxy in front takes off
@@ -41,8 +41,8 @@ type Site struct {
 }
 
 // New returns the handler of every path that the API leaves.
-func New(d *admin.Desk, ring *keys.Ring, log *slog.Logger) *Site {
-	s := &Site{desk: d, login: login.New(d.Config, d.Ledger, ring), log: log}
+func New(d *admin.Service, ring *keys.Ring, log *slog.Logger) *Site {
+	s := &Site{admin: d, login: login.New(d.Config, d.Ledger, ring), log: log}
 	public, _ := url.Parse(d.Config.PublicURL.Console) // the operator's file has been checked
 	s.base = public.EscapedPath()
 	s.templates = template.Must(template.New("").Funcs(s.functions()).ParseFS(files, "templates/*.html"))

@@ -57,7 +57,7 @@ func (s *Stage) Guide(ctx context.Context, out io.Writer, color bool) error {
 func (s *Stage) tokens() string {
 	var script strings.Builder
 	for _, person := range demo.People() {
-		token := s.login.Token(person.Subject, demo.Claims{"azp": directAgent})
+		token := s.login.Token(person.Subject, demo.TokenClaims{"azp": directAgent})
 		switch person.Subject {
 		case demo.Supervisor, demo.Supervisor2, demo.Operator:
 			token = s.login.ConsoleToken(person.Subject)

@@ -48,7 +48,7 @@ func (p *player) exchangeScene() string {
 	p.scene("The agent gets a short, narrow token",
 		"Alice's own token lasts a day and can delete her account. The program that hosts the model exchanges it, "+
 			"and asks for too much. It gets what Alice, the agent and the policy all allow, for one minute.")
-	alice := p.stage.login.Token(demo.Alice, demo.Claims{"scope": "orders:read refunds:create users:delete"})
+	alice := p.stage.login.Token(demo.Alice, demo.TokenClaims{"scope": "orders:read refunds:create users:delete"})
 	s := exchange(bot, alice, "scope", "orders:read refunds:create users:delete invoices:pay")
 	s.has = fields{"scope": "orders:read refunds:create", "expires_in": "60"}
 	return field(p.play(s), "access_token")

@@ -22,8 +22,8 @@ const (
 // ErrPinned means that the agent gave a pinned argument another value.
 var ErrPinned = errors.New("differs from its pinned value")
 
-// Shaped is a call's arguments, and the paths of the fields that were dropped.
-type Shaped struct {
+// Cleaned is a call's arguments, and the paths of the fields that were dropped.
+type Cleaned struct {
 	Args     exactjson.Object
 	Stripped []string
 }
@@ -31,17 +31,17 @@ type Shaped struct {
 // twice is an argument that came in two parts of the request.
 type twice [2]any
 
-type shaper struct {
+type cleaner struct {
 	stripped []string
 	invalid  []problem.Field
 	err      error
 }
 
-// Shape merges the parts of a request, which it does not change. Its error is
+// Clean merges the parts of a request, which it does not change. Its error is
 // ErrPinned or a *problem.Problem; Stripped is set with an error too.
-func (s *Schema) Shape(pinned exactjson.Object, parts ...exactjson.Object) (Shaped, error) {
+func (s *Schema) Clean(pinned exactjson.Object, parts ...exactjson.Object) (Cleaned, error) {
 	if s.root == nil { // only a stored policy version is used in spite of its mistakes
-		return Shaped{}, errors.New("the tool's schema does not compile")
+		return Cleaned{}, errors.New("the tool's schema does not compile")
 	}
 	given := exactjson.Object{}
 	for _, part := range parts {
@@ -52,7 +52,7 @@ func (s *Schema) Shape(pinned exactjson.Object, parts ...exactjson.Object) (Shap
 			given[name] = value
 		}
 	}
-	var sh shaper
+	var sh cleaner
 	sh.checkCase(given)
 	for name, want := range pinned {
 		if value, sent := given[name]; sent && !spells(value, want) && sh.err == nil {
@@ -63,21 +63,21 @@ func (s *Schema) Shape(pinned exactjson.Object, parts ...exactjson.Object) (Shap
 	args := sh.fields(s.root, given, "")
 	slices.Sort(sh.stripped)
 	stripped := slices.Compact(sh.stripped)
-	shaped := Shaped{Stripped: stripped[:min(len(stripped), maxStripped)]}
+	cleaned := Cleaned{Stripped: stripped[:min(len(stripped), maxStripped)]}
 	if sh.err != nil {
-		return shaped, sh.err
+		return cleaned, sh.err
 	}
 	if s.reject {
-		for _, name := range shaped.Stripped {
+		for _, name := range cleaned.Stripped {
 			sh.invalid = append(sh.invalid, problem.Field{Name: name, Message: "is not an argument of this tool"})
 		}
 	}
 	if invalid := append(sh.invalid, fieldErrors(s.root[0].Validate(args))...); len(invalid) > 0 {
-		return shaped, Invalid(invalid...)
+		return cleaned, Invalid(invalid...)
 	}
 	maps.Copy(args, pinned)
-	shaped.Args = args
-	return shaped, nil
+	cleaned.Args = args
+	return cleaned, nil
 }
 
 // Cost returns about how much memory Shape and the rest of a call will need for
@@ -113,14 +113,14 @@ func spells(given, want any) bool {
 	return exactjson.Equal(given, want)
 }
 
-func (sh *shaper) malformed(format string, args ...any) {
+func (sh *cleaner) malformed(format string, args ...any) {
 	if sh.err == nil {
 		sh.err = problem.New(problem.MalformedRequest, format, args...)
 	}
 }
 
 // checkCase refuses names that a case-blind parser would take for one.
-func (sh *shaper) checkCase(object exactjson.Object) {
+func (sh *cleaner) checkCase(object exactjson.Object) {
 	seen := make(map[string]bool, len(object))
 	for name := range object {
 		folded := strings.ToLower(strings.ToUpper(name))
@@ -131,7 +131,7 @@ func (sh *shaper) checkCase(object exactjson.Object) {
 	}
 }
 
-func (sh *shaper) fields(v view, given exactjson.Object, prefix string) exactjson.Object {
+func (sh *cleaner) fields(v view, given exactjson.Object, prefix string) exactjson.Object {
 	kept := make(exactjson.Object, len(given))
 	for name, value := range given {
 		if field := v.field(name); len(field) > 0 {
@@ -143,7 +143,7 @@ func (sh *shaper) fields(v view, given exactjson.Object, prefix string) exactjso
 	return kept
 }
 
-func (sh *shaper) value(v view, given any, path string) any {
+func (sh *cleaner) value(v view, given any, path string) any {
 	switch given := given.(type) {
 	case exactjson.Raw:
 		return sh.value(v, given.Open(), path)
@@ -182,7 +182,7 @@ func (sh *shaper) value(v view, given any, path string) any {
 }
 
 // one returns the value of an argument that was given several times.
-func (sh *shaper) one(v view, values []any, path string) any {
+func (sh *cleaner) one(v view, values []any, path string) any {
 	first := sh.value(v, values[0], path)
 	for _, other := range values[1:] {
 		if !exactjson.Equal(first, sh.value(v, other, path)) {

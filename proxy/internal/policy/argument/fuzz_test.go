@@ -48,9 +48,9 @@ func TestAFormAndItsJSONGiveTheSameArguments(t *testing.T) {
 	}
 	body, _ := exactjson.Decode([]byte(`{"id": "O-1", "amount": "10.5", "gift": true, "tags": ["a", "b"], "lines": [{"sku": "MUG", "count": 2.0, "price": 0}], "labels": {"0": 7}, "x": {"y": 1}}`), testLimits)
 	for _, parts := range [][]exactjson.Object{{form}, {body.(exactjson.Object)}, {form, body.(exactjson.Object)}} {
-		shaped, err := compile(t).Shape(exactjson.Object{"user": "u"}, parts...)
-		if got := string(exactjson.Encode(shaped.Args)); err != nil || got != want || !exactjson.Equal(exactjson.Strings(shaped.Stripped), []any{"lines.price", "x"}) {
-			t.Errorf("got %s, stripped of %v: %v", got, shaped.Stripped, err)
+		cleaned, err := compile(t).Clean(exactjson.Object{"user": "u"}, parts...)
+		if got := string(exactjson.Encode(cleaned.Args)); err != nil || got != want || !exactjson.Equal(exactjson.Strings(cleaned.Stripped), []any{"lines.price", "x"}) {
+			t.Errorf("got %s, stripped of %v: %v", got, cleaned.Stripped, err)
 		}
 	}
 }
@@ -74,13 +74,13 @@ func FuzzShape(f *testing.F) {
 		form, _ := Form(query, testLimits)
 		value, _ := exactjson.Decode([]byte(body), testLimits)
 		object, _ := value.(exactjson.Object)
-		shaped, err := s.Shape(pinned, form, object)
+		cleaned, err := s.Clean(pinned, form, object)
 		if _, refused := errors.AsType[*problem.Problem](err); refused || errors.Is(err, ErrPinned) {
 			return
 		}
-		again, againErr := s.Shape(pinned, shaped.Args)
-		if err != nil || againErr != nil || shaped.Args["user"] != "u" || len(again.Stripped) > 0 || !exactjson.Equal(again.Args, shaped.Args) {
-			t.Fatalf("shaped to %v (%v), and again to %v (%v)", shaped, err, again, againErr)
+		again, againErr := s.Clean(pinned, cleaned.Args)
+		if err != nil || againErr != nil || cleaned.Args["user"] != "u" || len(again.Stripped) > 0 || !exactjson.Equal(again.Args, cleaned.Args) {
+			t.Fatalf("cleaned to %v (%v), and again to %v (%v)", cleaned, err, again, againErr)
 		}
 	})
 }

@@ -152,7 +152,7 @@ func (s *Schema) FreeText(path []string) bool {
 	return len(v) > 0 && v.freeText() && (v.allows("string") || v.untyped())
 }
 
-// Mask returns a copy of shaped arguments in which hide has replaced all free text.
+// Mask returns a copy of cleaned arguments in which hide has replaced all free text.
 func (s *Schema) Mask(args exactjson.Object, hide func(any) string) exactjson.Object {
 	masked := maps.Clone(args)
 	for name, value := range args {

@@ -61,11 +61,11 @@ func (c *Catalog) Lifetime(scope string) (time.Duration, bool) {
 
 // Options are what the operator's file adds to a folder.
 type Options struct {
-	Dir        string        // put before file names in messages
-	Upstreams  []string      // the names that requests may use; nil for any
-	Claims     []string      // the keys of principal.claims; nil for any
-	PolicyTime time.Duration // the limit of one evaluation
-	Observer   engine.Observer
+	Dir         string        // put before file names in messages
+	Upstreams   []string      // the names that requests may use; nil for any
+	TokenClaims []string      // the keys of principal.claims; nil for any
+	PolicyTime  time.Duration // the limit of one evaluation
+	Observer    engine.Observer
 	// Stored is for a version that has served. Operations that were sent under it
 	// depend on it, so it loads even if today's checks would refuse it. A part that
 	// no longer compiles gives an error when it is used.
@@ -80,10 +80,10 @@ func Under(operator *config.Config, dir string) Options {
 	}
 	options := Options{Dir: dir, Upstreams: slices.Sorted(maps.Keys(operator.Upstreams)), PolicyTime: operator.Limits.PolicyTime}
 	if len(operator.Issuers) > 0 {
-		options.Claims = []string{}
+		options.TokenClaims = []string{}
 	}
 	for _, issuer := range operator.Issuers {
-		options.Claims = slices.AppendSeq(options.Claims, maps.Keys(issuer.Claims.Extra))
+		options.TokenClaims = slices.AppendSeq(options.TokenClaims, maps.Keys(issuer.TokenClaims.Extra))
 	}
 	return options
 }

@@ -81,8 +81,8 @@ func (c *compiler) compileOutcome(t *Tool) {
 // real shops answer 400 or 500 after moving money.
 func (t *Tool) Judge(roots exactjson.Object, reply *upstream.Response) Observation {
 	roots = With(roots, "response", reply.Value())
-	retry, retryErr := t.Outcome.Retry.holds(roots)
-	refused, err := t.Outcome.Refused.holds(roots)
+	retry, retryErr := t.Outcome.Retry.isTrue(roots)
+	refused, err := t.Outcome.Refused.isTrue(roots)
 	switch err := errors.Join(retryErr, err); {
 	case err != nil:
 		return unknown(reply, err)
@@ -126,7 +126,7 @@ func (t *Tool) judgeMatches(roots exactjson.Object, reply *upstream.Response, ma
 		verdicts = append(verdicts, Succeeded)
 	}
 	for verdict, condition := range map[Verdict]*Condition{Succeeded: o.Succeeded, Pending: o.Pending, Failed: o.Failed} {
-		switch holds, err := condition.holds(roots); {
+		switch holds, err := condition.isTrue(roots); {
 		case err != nil:
 			return unknown(reply, err)
 		case holds:

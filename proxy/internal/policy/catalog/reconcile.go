@@ -74,7 +74,7 @@ func (t *Tool) JudgeLookup(roots exactjson.Object, reply *upstream.Response) Obs
 		return unknown(reply, err)
 	}
 	seen := t.judgeMatches(roots, reply, matches)
-	switch complete, _ := l.Complete.holds(roots); {
+	switch complete, _ := l.Complete.isTrue(roots); {
 	case len(matches) > 0:
 		seen.Search = Match
 	case complete:
@@ -102,7 +102,7 @@ func (c *Catalog) Ignores(upstream string, event any) bool {
 	ignored := false
 	for _, t := range c.Tools {
 		if hook := t.Reconcile.Webhook; hook != nil && t.Send.Upstream == upstream {
-			if ignored, _ = hook.Ignore.holds(exactjson.Object{"event": event}); !ignored {
+			if ignored, _ = hook.Ignore.isTrue(exactjson.Object{"event": event}); !ignored {
 				return false
 			}
 		}

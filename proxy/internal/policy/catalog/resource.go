@@ -98,11 +98,11 @@ func (r *Request) check(roots exactjson.Object, reply *upstream.Response) error 
 		return ErrMissing
 	}
 	if r.OK != nil {
-		if ok, err := r.OK.holds(roots); !ok {
+		if ok, err := r.OK.isTrue(roots); !ok {
 			return errors.Join(fmt.Errorf(`%w: "ok" does not hold, with status %d`, ErrNotOK, reply.Status), err)
 		}
 	}
-	switch missing, err := r.Missing.holds(roots); {
+	switch missing, err := r.Missing.isTrue(roots); {
 	case err != nil:
 		return fmt.Errorf("%w: %w", ErrNotOK, err)
 	case missing:

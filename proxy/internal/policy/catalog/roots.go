@@ -15,10 +15,10 @@ type fields = map[string]*engine.Shape
 
 func (c *compiler) principalShape() *engine.Shape {
 	var claims *engine.Shape
-	if c.options.Claims != nil {
+	if c.options.TokenClaims != nil {
 		claims = engine.Object(nil)
 		claims.Hint = `claims are those under an issuer's "claims.extra" in the operator's file`
-		for _, name := range c.options.Claims {
+		for _, name := range c.options.TokenClaims {
 			claims.WithOptional(name).Fields[name] = nil
 		}
 	}

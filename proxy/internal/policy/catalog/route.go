@@ -40,14 +40,14 @@ func (c *compiler) compileRoute(t *Tool) {
 		route.segments = append(route.segments, segment{before, name, after})
 	}
 	for _, other := range c.routes {
-		if other.method == method && slices.EqualFunc(other.segments, route.segments, segment.sameShape) {
+		if other.method == method && slices.EqualFunc(other.segments, route.segments, segment.samePattern) {
 			at.Errorf("the tool %s has the same route", other.tool.Name)
 		}
 	}
 	c.routes = append(c.routes, route)
 }
 
-func (s segment) sameShape(other segment) bool {
+func (s segment) samePattern(other segment) bool {
 	return s.before == other.before && s.after == other.after && (s.name == "") == (other.name == "")
 }
 

@@ -191,12 +191,12 @@ func (c *Condition) refs() [][]string {
 	return c.expr.Refs()
 }
 
-// holds is false for a condition that is absent or undefined.
-func (c *Condition) holds(roots exactjson.Object) (bool, error) {
+// isTrue is false for a condition that is absent or undefined.
+func (c *Condition) isTrue(roots exactjson.Object) (bool, error) {
 	if c == nil {
 		return false, nil
 	}
-	holds, err := c.expr.Holds(roots)
+	holds, err := c.expr.IsTrue(roots)
 	if err != nil {
 		return false, fmt.Errorf("%s: %w", c.At.Path(), err)
 	}

@@ -138,13 +138,13 @@ func checkPaths(list *yamlfile.Node, shape *engine.Shape) {
 	}
 }
 
-// Shape turns the parts of a request into the tool's arguments.
-func (t *Tool) Shape(principal exactjson.Object, parts ...exactjson.Object) (argument.Shaped, error) {
+// CleanArguments turns the parts of a request into the tool's arguments.
+func (t *Tool) CleanArguments(principal exactjson.Object, parts ...exactjson.Object) (argument.Cleaned, error) {
 	pinned, err := t.Pinned.object(exactjson.Object{"principal": principal})
 	if err != nil {
-		return argument.Shaped{}, err
+		return argument.Cleaned{}, err
 	}
-	return t.Args.Shape(pinned, parts...)
+	return t.Args.Clean(pinned, parts...)
 }
 
 // Identity returns the values of `unique_by`, or nil if the tool has none.

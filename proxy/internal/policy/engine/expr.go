@@ -220,8 +220,8 @@ func (e *Expr) Eval(roots exactjson.Object) (any, error) {
 // compiled is false only in a stored policy version that today's checks would refuse.
 func (e *Expr) compiled() bool { return e != nil && (e.plain || e.body != nil) }
 
-// Holds reports whether a Condition is true.
-func (e *Expr) Holds(roots exactjson.Object) (bool, error) {
+// IsTrue reports whether a Condition is true.
+func (e *Expr) IsTrue(roots exactjson.Object) (bool, error) {
 	if !e.compiled() {
 		return false, errNotCompiled
 	}

@@ -58,7 +58,7 @@ func TestVersion2OrdersNoTwoTypes(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if holds, err := condition.Holds(exactjson.Object{"args": exactjson.Object{"v": nil}}); holds == refused || (err != nil) != refused {
+		if holds, err := condition.IsTrue(exactjson.Object{"args": exactjson.Object{"v": nil}}); holds == refused || (err != nil) != refused {
 			t.Errorf("%s: got %v, %v", body, holds, err)
 		}
 	}

@@ -44,7 +44,7 @@ func TestANumberIsComparedOnlyWithANumber(t *testing.T) {
 		for kind, limit := range map[string]any{"": exactjson.Int(9), "string": "1", "null": nil, "object": exactjson.Object{"USD": exactjson.Int(1)}} {
 			input := exactjson.Object{"args": exactjson.Object{"cap": limit}}
 			decision, ruleErr := p.Decide("pay", input)
-			holds, expressionErr := expression.Holds(input)
+			holds, expressionErr := expression.IsTrue(input)
 			got := fmt.Sprintf("%v %v %v; %v", decision.Grants, holds, ruleErr, expressionErr)
 			if kind == "" && got != "[ok] true <nil>; <nil>" {
 				t.Errorf("%s with a number: got %s", body, got)

@@ -48,7 +48,7 @@ func FuzzShortcuts(f *testing.F) {
 		}
 		outcome := func(e *Expr, isValue bool) string {
 			if !isValue {
-				return fmt.Sprint(e.Holds(exactjson.Object{"args": args}))
+				return fmt.Sprint(e.IsTrue(exactjson.Object{"args": args}))
 			}
 			value, err := e.Eval(exactjson.Object{"args": args})
 			return fmt.Sprint(string(exactjson.Canonical(value)), err)

@@ -110,7 +110,7 @@ func TestEnforceReachesNoFurtherThanItSays(t *testing.T) {
 			if offered := strings.Contains(g.Call(bob, "GET /countersign/tools", "").Is(200).Body, `"ping"`); offered != (want[1] == 200) {
 				t.Errorf("the new tool is offered: %t", offered)
 			}
-			g.Console(demo.Operator, "PUT /policy/pin", `{"version": "`+g.Server.Shelf.Folder().Version+`"}`).Is(200)
+			g.Console(demo.Operator, "PUT /policy/pin", `{"version": "`+g.Server.Versions.Folder().Version+`"}`).Is(200)
 			if got := try(); got[0] != 403 || got[1] != 404 {
 				t.Errorf("under a pin, got %v", got)
 			}
@@ -135,6 +135,6 @@ func TestAnEnforcedCandidateCanBePausedAndRolledBack(t *testing.T) {
 	gatewaytest.Eventually(t, "the replica to report its candidate", func() bool {
 		return g.Console(demo.Operator, "PUT /pauses/sending?tool=ping", "").Status == 200
 	})
-	run(w, 0, "In force: "+g.Server.Shelf.Folder().Version+", pinned", "policy", "rollback")
+	run(w, 0, "In force: "+g.Server.Versions.Folder().Version+", pinned", "policy", "rollback")
 	read(g).Is(200)
 }

@@ -16,7 +16,7 @@ type DropsError struct{ yamlfile.Report }
 
 // dropsOfMain returns the guards that a main folder would drop. The version in
 // force is the pinned one, or else the latest that any replica has released.
-func (s *Shelf) dropsOfMain(ctx context.Context, c *catalog.Catalog) ([]yamlfile.Finding, error) {
+func (s *Registry) dropsOfMain(ctx context.Context, c *catalog.Catalog) ([]yamlfile.Finding, error) {
 	latest, err := s.latest(ctx)
 	if err != nil || latest == "" || latest == c.Version {
 		return nil, err
@@ -38,9 +38,9 @@ func (s *Shelf) dropsOfMain(ctx context.Context, c *catalog.Catalog) ([]yamlfile
 func (r *Reloader) admit(ctx context.Context, role string, c *catalog.Catalog) (err error) {
 	var drops []yamlfile.Finding
 	if role == Main {
-		drops, err = r.Shelf.dropsOfMain(ctx, c)
+		drops, err = r.Versions.dropsOfMain(ctx, c)
 	} else if r.Enforce.Anywhere() {
-		drops = c.Drops(r.Shelf.Folder(), r.Enforce.Tools...)
+		drops = c.Drops(r.Versions.Folder(), r.Enforce.Tools...)
 	}
 	if err != nil {
 		return err

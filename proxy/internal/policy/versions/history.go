@@ -27,12 +27,12 @@ type Release struct {
 
 func inHistory(key string) store.Put { return store.Put{Key: key, Lists: []string{historyList}} }
 
-func (s *Shelf) releases(ctx context.Context, limit int) ([]*ledger.Doc[Release], error) {
+func (s *Registry) releases(ctx context.Context, limit int) ([]*ledger.Doc[Release], error) {
 	return ledger.List[Release](ctx, s.ledger, store.Query{Tenant: store.Platform, List: historyList, Limit: limit})
 }
 
 // History returns the latest releases, the newest first.
-func (s *Shelf) History(ctx context.Context) ([]Release, error) {
+func (s *Registry) History(ctx context.Context) ([]Release, error) {
 	docs, err := s.releases(ctx, historyLength)
 	if err != nil {
 		return nil, err
@@ -45,7 +45,7 @@ func (s *Shelf) History(ctx context.Context) ([]Release, error) {
 }
 
 // latest returns the version of the latest release, or "".
-func (s *Shelf) latest(ctx context.Context) (string, error) {
+func (s *Registry) latest(ctx context.Context) (string, error) {
 	docs, err := s.releases(ctx, 1)
 	if err != nil || len(docs) == 0 {
 		return "", err
@@ -53,7 +53,7 @@ func (s *Shelf) latest(ctx context.Context) (string, error) {
 	return docs[0].Value.Version, nil
 }
 
-func (s *Shelf) noteRelease(ctx context.Context, version string) error {
+func (s *Registry) noteRelease(ctx context.Context, version string) error {
 	if latest, err := s.latest(ctx); err != nil || latest == version {
 		return err
 	}
@@ -70,7 +70,7 @@ func (s *Shelf) noteRelease(ctx context.Context, version string) error {
 
 // NotePin adds to the commit that pins a version, or with "" unpins. The release
 // that it puts in force serves, and those after it are set aside.
-func (s *Shelf) NotePin(ctx context.Context, tx *ledger.Tx, version string) error {
+func (s *Registry) NotePin(ctx context.Context, tx *ledger.Tx, version string) error {
 	docs, err := s.releases(ctx, historyLength)
 	if err != nil {
 		return err

@@ -24,9 +24,9 @@ type kept struct {
 	Idle    time.Time     `json:"idle,omitzero"`    // since when nothing has needed it
 }
 
-// Hold stores a version in a commit, as needed now. Pruning that began earlier
+// AddTo stores a version in a commit, as needed now. Pruning that began earlier
 // then fails, so what a commit pins is there.
-func Hold(tx *ledger.Tx, c *catalog.Catalog) {
+func AddTo(tx *ledger.Tx, c *catalog.Catalog) {
 	k := kept{Version: c.Version}
 	for _, tool := range c.Tools {
 		k.Linger = max(k.Linger, tool.Reconcile.Watch, tool.UniqueFor)
@@ -39,7 +39,7 @@ func Hold(tx *ledger.Tx, c *catalog.Catalog) {
 // nothing needs. A version is needed while it is among those releases, pinned,
 // loaded by a replica or named by an operation that is not final. It is dropped
 // once it has been idle for as long as a finished operation can be watched or shown.
-func (s *Shelf) Prune(ctx context.Context) error {
+func (s *Registry) Prune(ctx context.Context) error {
 	// Read first: a version that is stored or pinned after this is left alone.
 	versions, err := ledger.List[kept](ctx, s.ledger, store.Query{Tenant: store.Platform, List: keptList, Limit: math.MaxInt32})
 	if err != nil {
@@ -90,7 +90,7 @@ func (s *Shelf) Prune(ctx context.Context) error {
 	return tx.Commit(ctx)
 }
 
-func (s *Shelf) findInUse(ctx context.Context, needed map[string]bool, versions []*ledger.Doc[kept]) error {
+func (s *Registry) findInUse(ctx context.Context, needed map[string]bool, versions []*ledger.Doc[kept]) error {
 	controls, err := s.ledger.Controls(ctx, store.Platform)
 	if err != nil {
 		return err

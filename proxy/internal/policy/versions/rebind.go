@@ -10,11 +10,11 @@ import (
 // followStore notices that the store has been lost, and that an operator has put
 // it right. The versions that this replica serves are stored before calls go on.
 func (r *Reloader) followStore(ctx context.Context) {
-	f := r.Shelf.folders.Load()
-	rebound, err := r.Shelf.ledger.Rebind(ctx, func(tx *ledger.Tx) {
-		Hold(tx, f.main)
+	f := r.Versions.folders.Load()
+	rebound, err := r.Versions.ledger.Rebind(ctx, func(tx *ledger.Tx) {
+		AddTo(tx, f.main)
 		if f.candidate != nil && f.candidate.Version != f.main.Version {
-			Hold(tx, f.candidate)
+			AddTo(tx, f.candidate)
 		}
 	})
 	switch lost := errors.Is(err, ledger.ErrOtherStore); {
@@ -26,6 +26,6 @@ func (r *Reloader) followStore(ctx context.Context) {
 		r.Log.Warn("an operator has imported or adopted the state, and calls go on")
 	}
 	if r.unreleased {
-		r.unreleased = r.Shelf.Publish(ctx, f.main) != nil
+		r.unreleased = r.Versions.Publish(ctx, f.main) != nil
 	}
 }

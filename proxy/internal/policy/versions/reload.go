@@ -29,10 +29,10 @@ const (
 	maxErrorBytes = 8 << 10
 )
 
-// Reloader keeps a Shelf's folders as they are on disk, and says how that goes.
+// Reloader keeps a Registry's folders as they are on disk, and says how that goes.
 // Set its fields, and then call Open, Start and Run.
 type Reloader struct {
-	Shelf     *Shelf
+	Versions  *Registry
 	Log       *slog.Logger
 	Main      catalog.Options
 	Candidate catalog.Options // with no Dir, there is none
@@ -57,9 +57,9 @@ type source struct {
 	settled string // the content that needs no further try
 }
 
-// NewReloader returns one for a shelf's main folder.
-func NewReloader(shelf *Shelf, main catalog.Options, log *slog.Logger) *Reloader {
-	return &Reloader{Shelf: shelf, Log: log, Main: main, nudged: make(chan struct{}, 1)}
+// NewReloader returns one for a registry's main folder.
+func NewReloader(registry *Registry, main catalog.Options, log *slog.Logger) *Reloader {
+	return &Reloader{Versions: registry, Log: log, Main: main, nudged: make(chan struct{}, 1)}
 }
 
 // Open puts the main folder in force. If it would drop a guard, the latest release
@@ -71,14 +71,14 @@ func (r *Reloader) Open(ctx context.Context, c *catalog.Catalog) error {
 	if _, drops := errors.AsType[*DropsError](refusal); !drops {
 		return refusal
 	}
-	latest, err := r.Shelf.latest(ctx)
+	latest, err := r.Versions.latest(ctx)
 	if err == nil {
-		c, err = r.Shelf.Version(ctx, latest)
+		c, err = r.Versions.Version(ctx, latest)
 	}
 	if err != nil {
 		return errors.Join(refusal, err)
 	}
-	r.Shelf.change(func(f *folders) { f.main = c })
+	r.Versions.change(func(f *folders) { f.main = c })
 	main.Version = latest
 	r.note(main, latest, refusal)
 	return nil
@@ -89,9 +89,9 @@ func (r *Reloader) publish(ctx context.Context, role string, c *catalog.Catalog)
 		return err
 	}
 	if role == Candidate {
-		return r.Shelf.Propose(ctx, c, r.Enforce)
+		return r.Versions.Propose(ctx, c, r.Enforce)
 	}
-	return r.Shelf.Publish(ctx, c)
+	return r.Versions.Publish(ctx, c)
 }
 
 // Start loads the candidate, and reports this replica.
@@ -145,7 +145,7 @@ func (r *Reloader) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-prune.C:
-			if err := r.Shelf.Prune(ctx); err != nil && !errors.Is(err, store.ErrConflict) && ctx.Err() == nil {
+			if err := r.Versions.Prune(ctx); err != nil && !errors.Is(err, store.ErrConflict) && ctx.Err() == nil {
 				r.Log.Warn("old policy versions could not be dropped", "error", err)
 			}
 			prune.Reset(pruneInterval)
@@ -222,7 +222,7 @@ func (r *Reloader) note(s *source, version string, err error) {
 // tell stores this replica's report when it has changed or is getting old. One
 // that cannot be stored is tried again at the next look.
 func (r *Reloader) tell(ctx context.Context) {
-	tx, report := r.Shelf.ledger.Begin(store.Platform), r.report.Value
+	tx, report := r.Versions.ledger.Begin(store.Platform), r.report.Value
 	report.At, report.Folders = tx.Now(), r.Folders()
 	if slices.Equal(report.Folders, r.report.Value.Folders) && report.At.Sub(r.report.Value.At) < reportInterval {
 		return
@@ -236,8 +236,8 @@ func (r *Reloader) tell(ctx context.Context) {
 func (r *Reloader) leave(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
 	defer cancel()
-	if report, err := ledger.Get[Replica](ctx, r.Shelf.ledger, store.Platform, r.report.Key); err == nil {
-		tx := r.Shelf.ledger.Begin(store.Platform)
+	if report, err := ledger.Get[Replica](ctx, r.Versions.ledger, store.Platform, r.report.Key); err == nil {
+		tx := r.Versions.ledger.Begin(store.Platform)
 		report.Delete(tx)
 		_ = tx.Commit(ctx) // it expires anyway
 	}

@@ -96,12 +96,12 @@ func TestRollbackSkipsWhatAPinSetAside(t *testing.T) {
 	w := gatewaytest.NewWorld(t)
 	g := w.Start()
 	ship := func(comment string) string {
-		was := g.Server.Shelf.Folder().Version
+		was := g.Server.Versions.Folder().Version
 		w.Append("policy/tools.yaml", "# "+comment+"\n")
-		gatewaytest.Eventually(t, "the reload", func() bool { return g.Server.Shelf.Folder().Version != was })
-		return g.Server.Shelf.Folder().Version
+		gatewaytest.Eventually(t, "the reload", func() bool { return g.Server.Versions.Folder().Version != was })
+		return g.Server.Versions.Folder().Version
 	}
-	good := g.Server.Shelf.Folder().Version
+	good := g.Server.Versions.Folder().Version
 	ship("bad")
 	run(w, 1, `unknown command "rolback"`, "policy", "rolback")
 	run(w, 0, "In force: "+good, "policy", "rollback")
@@ -162,7 +162,7 @@ func TestSwappingAConfigMapUnderLoad(t *testing.T) {
 		if n > 1 {
 			g.Server.Reloader.Nudge()
 		}
-		gatewaytest.Eventually(t, "the swap to serve", func() bool { return g.Server.Shelf.Folder().Version == version })
+		gatewaytest.Eventually(t, "the swap to serve", func() bool { return g.Server.Versions.Folder().Version == version })
 	}
 	finish()
 	records := g.Audit("acme")
@@ -181,24 +181,24 @@ func TestAHalfWrittenFolderIsPassedOver(t *testing.T) {
 	w := gatewaytest.NewWorld(t)
 	g := w.Start()
 	must(t, os.CopyFS(w.Path("copy"), os.DirFS(w.Path("policy"))))
-	shelf := versions.New(g.Server.Ledger, time.Minute)
-	r := versions.NewReloader(shelf, server.FolderOptions(g.Server.Config, w.Path("copy")), g.Server.Log)
-	must(t, r.Open(t.Context(), g.Server.Shelf.Folder()))
+	registry := versions.New(g.Server.Ledger, time.Minute)
+	r := versions.NewReloader(registry, server.FolderOptions(g.Server.Config, w.Path("copy")), g.Server.Log)
+	must(t, r.Open(t.Context(), g.Server.Versions.Folder()))
 	must(t, r.Start(t.Context()))
-	first := shelf.Folder()
+	first := registry.Folder()
 
 	w.Edit("copy/create_refund.rego", `deny contains "order_disputed"`, "# ") // compiles, and lacks a rule
 	r.Look(t.Context())
 	w.Write("copy/create_refund.rego", w.Read("policy/create_refund.rego")+"# whole\n")
-	if r.Look(t.Context()); shelf.Folder() != first {
+	if r.Look(t.Context()); registry.Folder() != first {
 		t.Fatal("content was loaded before it had settled")
 	}
-	if r.Look(t.Context()); !strings.HasSuffix(shelf.Folder().Files["create_refund.rego"], "# whole\n") {
+	if r.Look(t.Context()); !strings.HasSuffix(registry.Folder().Files["create_refund.rego"], "# whole\n") {
 		t.Fatal("the whole content was not loaded")
 	}
 	must(t, os.RemoveAll(w.Path("copy")))
 	r.Look(t.Context())
-	if r.Look(t.Context()); r.Folders()[0].Error == "" || r.Folders()[0].Version != shelf.Folder().Version {
+	if r.Look(t.Context()); r.Folders()[0].Error == "" || r.Folders()[0].Version != registry.Folder().Version {
 		t.Errorf("without its folder the replica says %+v", r.Folders())
 	}
 }
@@ -210,18 +210,18 @@ func TestOnlyVersionsThatNothingNeedsAreDropped(t *testing.T) {
 	g := w.Start()
 	g.Shop.Inject(demo.Fault{After: true, Drop: true})
 	g.Refund(g.Token(demo.Alice), "O-1001", "R-1", "10").Is(202).Has("state", "unknown")
-	first := g.Server.Shelf.Folder()
-	shelf, versions := versions.New(g.Server.Ledger, time.Minute), []string{first.Version}
+	first := g.Server.Versions.Folder()
+	registry, versions := versions.New(g.Server.Ledger, time.Minute), []string{first.Version}
 	for n := range 103 {
 		c := *first
 		c.Version = fmt.Sprint("version-", n)
-		must(t, shelf.Publish(t.Context(), &c))
+		must(t, registry.Publish(t.Context(), &c))
 		if versions = append(versions, c.Version); n == 0 {
 			g.Console(demo.Operator, "PUT /policy/pin", `{"version": "version-0"}`).Is(200)
 		}
 	}
 	dropped := func() (gone []string) {
-		must(t, shelf.Prune(t.Context()))
+		must(t, registry.Prune(t.Context()))
 		for _, version := range versions {
 			if doc, _ := ledger.Get[catalog.Files](t.Context(), g.Server.Ledger, store.Platform, "policy/"+version); doc.Version == "" {
 				gone = append(gone, version)
@@ -236,7 +236,7 @@ func TestOnlyVersionsThatNothingNeedsAreDropped(t *testing.T) {
 	w.Edit("policy/data.yaml", "10000", "10001")
 	w.Advance(91 * 24 * time.Hour)
 	g = w.Start()
-	shelf = g.Server.Shelf
+	registry = g.Server.Versions
 	if gone := dropped(); !slices.Equal(gone, versions[2:4]) {
 		t.Errorf("%q were dropped, want %q", gone, versions[2:4])
 	}

@@ -44,7 +44,7 @@ type Folder struct {
 }
 
 // Replicas returns the gateways that are running.
-func (s *Shelf) Replicas(ctx context.Context) ([]Replica, error) {
+func (s *Registry) Replicas(ctx context.Context) ([]Replica, error) {
 	docs, err := ledger.List[Replica](ctx, s.ledger, store.Query{Tenant: store.Platform, List: replicaList, Limit: maxReplicas})
 	if err != nil {
 		return nil, err

@@ -29,7 +29,7 @@ type folders struct {
 	overlay         *catalog.Catalog // set if enforce names tools
 }
 
-func (s *Shelf) change(edit func(*folders)) {
+func (s *Registry) change(edit func(*folders)) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	next := *s.folders.Load()
@@ -41,7 +41,7 @@ func (s *Shelf) change(edit func(*folders)) {
 
 // Propose stores a candidate's version, and then lets it decide: in shadow, and
 // in force where enforce says.
-func (s *Shelf) Propose(ctx context.Context, c *catalog.Catalog, enforce Enforce) error {
+func (s *Registry) Propose(ctx context.Context, c *catalog.Catalog, enforce Enforce) error {
 	err := s.Keep(ctx, c)
 	if err == nil {
 		s.change(func(f *folders) { f.candidate, f.enforce = c, enforce })
@@ -49,8 +49,8 @@ func (s *Shelf) Propose(ctx context.Context, c *catalog.Catalog, enforce Enforce
 	return err
 }
 
-// Stage is the policy as one tenant's request sees it, whatever is reloaded meanwhile.
-type Stage struct {
+// Snapshot is the policy as one tenant's request sees it, whatever is reloaded meanwhile.
+type Snapshot struct {
 	// Offered has the routes, tools and scopes. Only For says what decides.
 	Offered *catalog.Catalog
 
@@ -59,11 +59,11 @@ type Stage struct {
 	tools             []string
 }
 
-// Stage returns a tenant's under a pin, which may be "". A pin takes everything
+// Snapshot returns a tenant's under a pin, which may be "". A pin takes everything
 // back, so under one the candidate is enforced nowhere.
-func (s *Shelf) Stage(ctx context.Context, pin, tenant string) (stage Stage, err error) {
+func (s *Registry) Snapshot(ctx context.Context, pin, tenant string) (stage Snapshot, err error) {
 	f := s.folders.Load()
-	stage = Stage{active: f.main, candidate: f.candidate, tools: f.enforce.Tools}
+	stage = Snapshot{active: f.main, candidate: f.candidate, tools: f.enforce.Tools}
 	if pin != "" {
 		stage.active, err = s.Version(ctx, pin)
 	}
@@ -75,7 +75,7 @@ func (s *Shelf) Stage(ctx context.Context, pin, tenant string) (stage Stage, err
 }
 
 // For returns the version that decides a tool, and the one in its shadow, if any.
-func (s Stage) For(tool string) (deciding, shadow *catalog.Catalog) {
+func (s Snapshot) For(tool string) (deciding, shadow *catalog.Catalog) {
 	deciding, shadow = s.active, s.candidate
 	if s.enforced && (len(s.tools) == 0 || slices.Contains(s.tools, tool)) {
 		deciding, shadow = shadow, deciding

@@ -27,8 +27,8 @@ const compiledKept = 8
 // ErrNoVersion means that no such version has served.
 var ErrNoVersion = errors.New("no such policy version")
 
-// Shelf holds the versions. It is safe for concurrent use.
-type Shelf struct {
+// Registry holds the versions. It is safe for concurrent use.
+type Registry struct {
 	ledger     *ledger.Ledger
 	policyTime time.Duration
 	folders    atomic.Pointer[folders]
@@ -37,18 +37,18 @@ type Shelf struct {
 	compiling  singleflight.Group
 }
 
-// New returns a shelf with no folder yet.
-func New(l *ledger.Ledger, policyTime time.Duration) *Shelf {
+// New returns a registry with no folder yet.
+func New(l *ledger.Ledger, policyTime time.Duration) *Registry {
 	compiled, _ := lru.New[string, *catalog.Catalog](compiledKept) // fails only for a size below 1
-	s := &Shelf{ledger: l, policyTime: policyTime, compiled: compiled}
+	s := &Registry{ledger: l, policyTime: policyTime, compiled: compiled}
 	s.folders.Store(&folders{})
 	return s
 }
 
 // Keep stores a version without putting it in force.
-func (s *Shelf) Keep(ctx context.Context, c *catalog.Catalog) error {
+func (s *Registry) Keep(ctx context.Context, c *catalog.Catalog) error {
 	tx := s.ledger.Begin(store.Platform)
-	Hold(tx, c)
+	AddTo(tx, c)
 	if err := tx.Commit(ctx); err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (s *Shelf) Keep(ctx context.Context, c *catalog.Catalog) error {
 }
 
 // Publish stores the folder's version and then serves it, unless another is pinned.
-func (s *Shelf) Publish(ctx context.Context, c *catalog.Catalog) error {
+func (s *Registry) Publish(ctx context.Context, c *catalog.Catalog) error {
 	err := s.Keep(ctx, c)
 	if err == nil {
 		err = ledger.Retry(func() error { return s.noteRelease(ctx, c.Version) })
@@ -69,10 +69,10 @@ func (s *Shelf) Publish(ctx context.Context, c *catalog.Catalog) error {
 }
 
 // Folder returns what this replica last published, or nil.
-func (s *Shelf) Folder() *catalog.Catalog { return s.folders.Load().main }
+func (s *Registry) Folder() *catalog.Catalog { return s.folders.Load().main }
 
 // Active returns the version in force under a pin, which may be "".
-func (s *Shelf) Active(ctx context.Context, pin string) (*catalog.Catalog, error) {
+func (s *Registry) Active(ctx context.Context, pin string) (*catalog.Catalog, error) {
 	if pin == "" {
 		return s.Folder(), nil
 	}
@@ -80,7 +80,7 @@ func (s *Shelf) Active(ctx context.Context, pin string) (*catalog.Catalog, error
 }
 
 // Version returns a version that has been stored.
-func (s *Shelf) Version(ctx context.Context, version string) (*catalog.Catalog, error) {
+func (s *Registry) Version(ctx context.Context, version string) (*catalog.Catalog, error) {
 	if folder := s.Folder(); folder != nil && folder.Version == version {
 		return folder, nil
 	}

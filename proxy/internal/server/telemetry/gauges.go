@@ -105,7 +105,7 @@ func (g *Gauges) policy(ctx context.Context, s scrape) error {
 		return err
 	}
 	s.flag("policy_pinned", "1 while a pinned version wins over the folder.", controls.Pin() != "")
-	active, err := g.Reloader.Shelf.Active(ctx, controls.Pin())
+	active, err := g.Reloader.Versions.Active(ctx, controls.Pin())
 	if err != nil {
 		return err
 	}

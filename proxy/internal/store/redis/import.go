@@ -13,7 +13,7 @@ import (
 // commits until all items are in; a later Import wipes what a failed one left.
 func (s *Store) Import(ctx context.Context, items iter.Seq2[store.Item, error]) error {
 	token := rand.Text()
-	if err := s.claim(ctx, token); err != nil {
+	if err := s.reserveImport(ctx, token); err != nil {
 		return err
 	}
 	loads := map[*shard]*load{}
@@ -43,9 +43,9 @@ func (s *Store) Import(ctx context.Context, items iter.Seq2[store.Item, error]) 
 	return s.eachShard(func(_ int, sh *shard) error { return flush(loads[sh], "done") })
 }
 
-// claim marks and empties all shards. It looks at all of them first, so that an
+// reserveImport marks and empties all shards. It looks at all of them first, so that an
 // import aimed at a state in use closes none.
-func (s *Store) claim(ctx context.Context, token string) error {
+func (s *Store) reserveImport(ctx context.Context, token string) error {
 	err := s.eachShard(func(_ int, sh *shard) error {
 		pipe := s.client.Pipeline()
 		size, marked := pipe.HLen(ctx, sh.keys[keyItems]), pipe.HExists(ctx, sh.keys[keyMeta], "import")

@@ -107,7 +107,7 @@ func (b *bench) tokens(users int, tenants ...string) []string {
 	var tokens []string
 	for user := range users {
 		for _, tenant := range tenants {
-			tokens = append(tokens, b.login.Token(fmt.Sprint("user-", user), demo.Claims{
+			tokens = append(tokens, b.login.Token(fmt.Sprint("user-", user), demo.TokenClaims{
 				"azp": "desktop-client", "org_id": tenant, "customer_id": "cus_alice", "scope": "orders:read refunds:create",
 			}))
 		}

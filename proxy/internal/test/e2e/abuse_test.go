@@ -62,7 +62,7 @@ func TestAHungUpstreamStarvesNoOtherTenant(t *testing.T) {
 	hang := func(users ...string) {
 		want := len(g.Shop.Requests()) + len(users)
 		for _, user := range users {
-			calls.Go(func() { g.Call(g.Token(user, demo.Claims{"scope": "orders:read"}), "GET /orders/O-1001", "") })
+			calls.Go(func() { g.Call(g.Token(user, demo.TokenClaims{"scope": "orders:read"}), "GET /orders/O-1001", "") })
 		}
 		gatewaytest.Eventually(t, "the calls to hang", func() bool { return len(g.Shop.Requests()) == want })
 	}

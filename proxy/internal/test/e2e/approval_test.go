@@ -23,9 +23,9 @@ func TestNoAgentsTokenWorksAtTheConsole(t *testing.T) {
 		"no token":                    "",
 		"a supervisor's direct agent": g.Token(demo.Supervisor),
 		"a supervisor's delegate":     g.Exchange(gatewaytest.Bot, g.Login.Token(demo.Supervisor), "", "").Is(200).Text("access_token"),
-		"both audiences":              g.Login.ConsoleToken(demo.Supervisor, demo.Claims{"aud": both}),
-		"an act claim":                g.Login.ConsoleToken(demo.Supervisor, demo.Claims{"act": map[string]string{"sub": "bot"}}),
-		"an agent as the client":      g.Login.ConsoleToken(demo.Supervisor, demo.Claims{"azp": gatewaytest.DirectAgent}),
+		"both audiences":              g.Login.ConsoleToken(demo.Supervisor, demo.TokenClaims{"aud": both}),
+		"an act claim":                g.Login.ConsoleToken(demo.Supervisor, demo.TokenClaims{"act": map[string]string{"sub": "bot"}}),
+		"an agent as the client":      g.Login.ConsoleToken(demo.Supervisor, demo.TokenClaims{"azp": gatewaytest.DirectAgent}),
 	} {
 		if r := g.Do(g.ConsoleURL, token, "POST /api/v1/operations/"+id+"/approve", body); r.Status != 401 || r.Text("code") != "invalid_token" {
 			t.Errorf("%s: got %s", name, r)
@@ -42,10 +42,10 @@ func TestOnlyAnotherPersonWithTheRoleApproves(t *testing.T) {
 	g := gatewaytest.NewWorld(t).Start()
 	alice := g.Token(demo.Alice)
 	id := g.Refund(alice, "O-1001", "R-2", "20").Is(202).Operation()
-	approve := func(subject string, claims demo.Claims, digest string) *gatewaytest.Reply {
+	approve := func(subject string, claims demo.TokenClaims, digest string) *gatewaytest.Reply {
 		return g.Do(g.ConsoleURL, g.Login.ConsoleToken(subject, claims), "POST /api/v1/operations/"+id+"/approve", digestBody(digest))
 	}
-	digest, supervisor := g.Console(demo.Supervisor, "GET /operations/"+id, "").Text("digest"), demo.Claims{"roles": []string{"supervisor"}}
+	digest, supervisor := g.Console(demo.Supervisor, "GET /operations/"+id, "").Text("digest"), demo.TokenClaims{"roles": []string{"supervisor"}}
 
 	approve(demo.Alice, supervisor, digest).Refused(403, "denied", "own_request")
 	approve(demo.Bob, nil, digest).Refused(404, "not_found") // he may not learn that it exists

@@ -69,7 +69,7 @@ func TestACallerSeesItsOwnToolsWithoutPinnedArguments(t *testing.T) {
 	if !strings.Contains(all.Body, `"create_refund"`) || !strings.Contains(all.Body, `"return_id"`) || strings.Contains(all.Body, "customer_id") {
 		t.Errorf("the list is %s", all)
 	}
-	reader := g.Token(demo.Alice, demo.Claims{"scope": "orders:read"})
+	reader := g.Token(demo.Alice, demo.TokenClaims{"scope": "orders:read"})
 	if r := g.Call(reader, "GET /countersign/tools", ""); strings.Contains(r.Body, "create_refund") || !strings.Contains(r.Body, "get_order") {
 		t.Errorf("a reader's list is %s", r)
 	}

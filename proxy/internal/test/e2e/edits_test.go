@@ -212,7 +212,7 @@ func TestAClaimThatAnOlderReleaseTookAsANumberIsFound(t *testing.T) {
 func TestAStoredVersionThatTodaysChecksRefuseStillSettlesItsOperations(t *testing.T) {
 	g := openTill(t, withReconcile("        after: 1h"))
 	id := g.unknown("O-1001", "10", true)
-	served := g.Server.Shelf.Folder()
+	served := g.Server.Versions.Folder()
 	files := maps.Clone(served.Files)
 	files["create_refund.rego"] += "\nunread := input.facts.order.misspelt\n\nbroken if no_such_function(1)\n"
 	files["tools.yaml"] = strings.Replace(files["tools.yaml"], "    unique_by: [return_id]\n", "", 1)

@@ -73,7 +73,7 @@ func TestTwoHundredLargeCallsAtOnceFitInMemory(t *testing.T) {
 			g.Client.Transport = discardBodies{g.Client.Transport}
 			statuses := map[int]int{}
 			for _, r := range allAtOnce(200, func(i int) *gatewaytest.Reply {
-				return g.Call(g.Token(demo.Alice, demo.Claims{"sub": fmt.Sprint("user-", i), "org_id": "acme"}), c.line, c.body, c.headers...)
+				return g.Call(g.Token(demo.Alice, demo.TokenClaims{"sub": fmt.Sprint("user-", i), "org_id": "acme"}), c.line, c.body, c.headers...)
 			}) {
 				statuses[r.Status]++
 			}

@@ -139,7 +139,7 @@ func TestResolve(t *testing.T) {
 	g.Advance(time.Minute)
 	g.resolve(demo.Supervisor, id, "failed").Refused(403, "denied", "missing_role")
 	g.resolve(demo.Operator, id, "held").Refused(400, "invalid_arguments")
-	herself := g.Login.ConsoleToken(demo.Alice, demo.Claims{"roles": []string{"operator"}})
+	herself := g.Login.ConsoleToken(demo.Alice, demo.TokenClaims{"roles": []string{"operator"}})
 	g.Do(g.ConsoleURL, herself, "POST /api/v1/operations/"+id+"/resolve", `{"state": "failed"}`).Refused(403, "denied", "own_request")
 	g.resolve(demo.Operator, g.held(), "succeeded").Refused(409, "wrong_state")
 

@@ -58,7 +58,7 @@ func TestAUserWithoutTheClaimOwnsNoGuestOrder(t *testing.T) {
 	g := gatewaytest.NewWorld(t).Start()
 	g.Shop.ChangeOrder("O-4001", func(o *demo.Order) { o.Extra = exactjson.Object{"customer_id": ""} })
 	for _, customer := range []any{nil, ""} {
-		token := g.Token(demo.Alice, demo.Claims{"customer_id": customer})
+		token := g.Token(demo.Alice, demo.TokenClaims{"customer_id": customer})
 		g.Call(token, "GET /orders/O-4001", "").Refused(403, "denied")
 		g.Refund(token, "O-4001", "R-8", "1").Refused(403, "denied")
 	}

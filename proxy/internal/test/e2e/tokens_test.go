@@ -20,7 +20,7 @@ import (
 func TestBadTokensReachNeitherTheShopNorTheAudit(t *testing.T) {
 	t.Parallel()
 	g := gatewaytest.NewWorld(t).Start()
-	with := func(name string, value any) string { return g.Token(demo.Alice, demo.Claims{name: value}) }
+	with := func(name string, value any) string { return g.Token(demo.Alice, demo.TokenClaims{name: value}) }
 	alice, bob := strings.Split(g.Token(demo.Alice), "."), strings.Split(g.Token(demo.Bob), ".")
 	hmac, err := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{"iss": g.Login.Issuer(), "exp": g.Now().Add(time.Hour).Unix()}).SignedString(g.Login.JWKS())
 	if err != nil {
@@ -33,7 +33,7 @@ func TestBadTokensReachNeitherTheShopNorTheAudit(t *testing.T) {
 		{alice[0] + "." + bob[1] + "." + alice[2], "signature"},
 		{base64.RawURLEncoding.EncodeToString([]byte(`{"alg":"none"}`)) + "." + alice[1] + ".", "signature"},
 		{hmac, "signature"},
-		{demo.NewLogin(g.Login.Issuer()).Token(demo.Alice, demo.Claims{"azp": gatewaytest.DirectAgent}), "signature"},
+		{demo.NewLogin(g.Login.Issuer()).Token(demo.Alice, demo.TokenClaims{"azp": gatewaytest.DirectAgent}), "signature"},
 		{with("exp", g.Now().Add(-time.Minute).Unix()), "expired"},
 		{with("exp", nil), "expiry"},
 		{with("nbf", g.Now().Add(time.Hour).Unix()), "time has not come"},
@@ -60,7 +60,7 @@ func TestBadTokensReachNeitherTheShopNorTheAudit(t *testing.T) {
 func TestAVerifiedTokenStillExpires(t *testing.T) {
 	t.Parallel()
 	g := gatewaytest.NewWorld(t).Start()
-	token := g.Token(demo.Alice, demo.Claims{"exp": g.Now().Add(time.Hour).Unix()})
+	token := g.Token(demo.Alice, demo.TokenClaims{"exp": g.Now().Add(time.Hour).Unix()})
 	g.Advance(time.Hour - 20*time.Second)
 	g.Call(token, "GET /orders/O-1001", "").Is(200)
 	g.Advance(26 * time.Second)
@@ -99,7 +99,7 @@ func TestDiscoveredKeysAreRefetchedRarely(t *testing.T) {
 	w.Edit("countersign.yaml", w.Login.Issuer()+"\n    jwks_file: ./jwks.json", login.Issuer())
 	g := w.Start()
 	read := func(from *demo.Login) *gatewaytest.Reply {
-		return g.Call(from.Token(demo.Alice, demo.Claims{"azp": gatewaytest.DirectAgent}), "GET /orders/O-1001", "")
+		return g.Call(from.Token(demo.Alice, demo.TokenClaims{"azp": gatewaytest.DirectAgent}), "GET /orders/O-1001", "")
 	}
 
 	down.Store(true)
@@ -161,7 +161,7 @@ func TestATokenThatIsBoundToAKeyIsNoBearerToken(t *testing.T) {
 	t.Parallel()
 	g := gatewaytest.NewWorld(t).Start()
 	for _, kind := range []string{"jkt", "x5t#S256"} {
-		bound := demo.Claims{"cnf": exactjson.Object{kind: "0ZcOCORZNYy-DWpqq30jZyJGHTN0d2HglBV3uiguA4I"}}
+		bound := demo.TokenClaims{"cnf": exactjson.Object{kind: "0ZcOCORZNYy-DWpqq30jZyJGHTN0d2HglBV3uiguA4I"}}
 		if r := g.Call(g.Token(demo.Alice, bound), "GET /orders/O-1001", "").Refused(401, "invalid_token"); !strings.Contains(r.Body, "cnf") {
 			t.Errorf("the refusal is %s", r)
 		}

@@ -21,7 +21,7 @@ func TestAListOfNamesWithColonsBlocksThem(t *testing.T) {
 		func(w *gatewaytest.World) { w.Append("policy/data.yaml", "blocked: {subjects: [user:42]}\n") },
 		withRule(`deny contains "blocked" if input.principal.subject in data.blocked.subjects`),
 		inOperatorFile("desktop-client:\n    direct: true\n    scopes: *scopes", "desktop-client: {direct: true, scopes: [refunds:create]}"))
-	g.refundAs(g.Token(demo.Alice, demo.Claims{"sub": "user:42"}), "O-1001", "10").Refused(403, "denied", "blocked")
+	g.refundAs(g.Token(demo.Alice, demo.TokenClaims{"sub": "user:42"}), "O-1001", "10").Refused(403, "denied", "blocked")
 	g.wantWrites(0)
 }
 

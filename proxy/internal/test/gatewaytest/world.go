@@ -170,8 +170,8 @@ func (w *World) Edit(name, old, text string) {
 }
 
 // Token returns a user's own token in the hands of the direct agent.
-func (w *World) Token(subject string, changes ...demo.Claims) string {
-	return w.Login.Token(subject, append([]demo.Claims{{"azp": DirectAgent}}, changes...)...)
+func (w *World) Token(subject string, changes ...demo.TokenClaims) string {
+	return w.Login.Token(subject, append([]demo.TokenClaims{{"azp": DirectAgent}}, changes...)...)
 }
 
 func (w *World) must(err error) {

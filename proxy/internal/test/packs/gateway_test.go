@@ -54,7 +54,7 @@ func start(t *testing.T, pack string, provider http.Handler, edits ...func(*gate
 // as returns the token that the support bot holds for a customer.
 func (g *gateway) as(customer any) string {
 	g.T.Helper()
-	user := g.Login.Token(fmt.Sprint("user-", customer), demo.Claims{"customer_id": customer, "scope": "orders:read refunds:create"})
+	user := g.Login.Token(fmt.Sprint("user-", customer), demo.TokenClaims{"customer_id": customer, "scope": "orders:read refunds:create"})
 	return g.Exchange(gatewaytest.Bot, user, "", "").Is(http.StatusOK).Text("access_token")
 }
 

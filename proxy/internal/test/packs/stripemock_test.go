@@ -103,7 +103,7 @@ func TestEachTenantReachesItsOwnConnectedAccount(t *testing.T) {
 		w.Edit("countersign.yaml", "    # tenants:\n    #   acme:\n    #     headers:", "    tenants:\n      acme:\n        headers:")
 	})
 	s.refund(s.mine, "1.00").Is(http.StatusOK)
-	unlisted := s.Login.Token(demo.Gina, demo.Claims{"customer_id": s.alice()})
+	unlisted := s.Login.Token(demo.Gina, demo.TokenClaims{"customer_id": s.alice()})
 	s.Call(s.Exchange(gatewaytest.Bot, unlisted, "", "").Text("access_token"), "GET /v1/charges/ch_1001", "").Is(http.StatusForbidden)
 	for _, e := range s.all() {
 		if got := e.header.Get("Stripe-Account"); got != "acct_1Acme" {

@@ -85,20 +85,20 @@ func (r *replica) post(ctx context.Context, path, body string, headers ...string
 func (w *world) withOperation(name string, state operation.State, act func(context.Context, *replica, *operation.Operation)) {
 	r, dice := w.replica(), w.rand.IntN(1000)
 	w.spawn(name, func(ctx context.Context) {
-		page, err := r.seat(demo.Operator).Operations(ctx, admin.Filter{State: state})
+		page, err := r.actor(demo.Operator).Operations(ctx, admin.Filter{State: state})
 		if err == nil && len(page.Operations) > 0 {
 			act(ctx, r, page.Operations[dice%len(page.Operations)])
 		}
 	})
 }
 
-func (r *replica) seat(subject string) *admin.Seat {
+func (r *replica) actor(subject string) *admin.Actor {
 	role := "supervisor"
 	if subject == demo.Operator {
 		role = admin.Operator
 	}
 	user := identity.User{Issuer: "https://login.invalid", Subject: subject, Tenant: tenant}
-	return r.server.Desk.Seat(&identity.Person{User: user, Roles: []string{role}}, "")
+	return r.server.Admin.Actor(&identity.Person{User: user, Roles: []string{role}}, "")
 }
 
 func (w *world) cancel() {
@@ -114,13 +114,13 @@ func (w *world) approve() {
 	person := pick(w, demo.Supervisor, demo.Supervisor2, demo.Supervisor, demo.Supervisor2, demo.Alice) // she has the role too
 	w.withOperation("approval by "+person, operation.Held, func(ctx context.Context, r *replica, op *operation.Operation) {
 		w.judge.approving(person, op) // first, because an approval that reports failure may be stored
-		_, _ = r.seat(person).Approve(ctx, op.ID, op.Digest, "")
+		_, _ = r.actor(person).Approve(ctx, op.ID, op.Digest, "")
 	})
 }
 
 func (w *world) reject() {
 	w.withOperation("reject", pick(w, operation.Held, operation.Queued), func(ctx context.Context, r *replica, op *operation.Operation) {
-		if _, err := r.seat(demo.Supervisor).Reject(ctx, op.ID, op.Digest, ""); err == nil {
+		if _, err := r.actor(demo.Supervisor).Reject(ctx, op.ID, op.Digest, ""); err == nil {
 			w.judge.stopped(op.ID)
 		}
 	})
@@ -132,9 +132,9 @@ func (w *world) resolve() {
 	w.withOperation("resolve", operation.Unknown, func(ctx context.Context, r *replica, op *operation.Operation) {
 		switch status := w.judge.statusOf(op.ID); {
 		case status == demo.Done:
-			_, _ = r.seat(demo.Operator).Resolve(ctx, op.ID, operation.Succeeded, "")
+			_, _ = r.actor(demo.Operator).Resolve(ctx, op.ID, operation.Succeeded, "")
 		case status == demo.Failed, status == "" && w.late.Load() == 0 && !w.stage.Resend:
-			_, _ = r.seat(demo.Operator).Resolve(ctx, op.ID, operation.Failed, "")
+			_, _ = r.actor(demo.Operator).Resolve(ctx, op.ID, operation.Failed, "")
 		}
 	})
 }
@@ -144,9 +144,9 @@ func (w *world) pause() {
 	r, other := w.replica(), w.replica()
 	length := pick(w, 20*time.Millisecond, 3*time.Second) + time.Duration(w.rand.IntN(1e6))
 	w.spawn("pause", func(ctx context.Context) {
-		_ = r.seat(demo.Operator).Pause(ctx, ledger.Sending, tenant, "") // the audit says whether it took
+		_ = r.actor(demo.Operator).Pause(ctx, ledger.Sending, tenant, "") // the audit says whether it took
 		time.Sleep(length)
-		_ = other.seat(demo.Operator).Resume(ctx, ledger.Sending, tenant, "")
+		_ = other.actor(demo.Operator).Resume(ctx, ledger.Sending, tenant, "")
 	})
 }
 
@@ -180,7 +180,7 @@ func (w *world) letTimePass() {
 	if w.rand.IntN(25) == 0 {
 		length = 2 * time.Hour
 	}
-	w.pass(length)
+	w.advanceClock(length)
 	w.work()
 }
 

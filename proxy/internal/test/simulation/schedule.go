@@ -137,7 +137,7 @@ func (w *world) release() bool {
 	w.result.Counts["steps"]++
 	w.trace("  %d %s %s", s.task.id, s.what, v.fault)
 	s.resume <- v
-	w.pass(2 * time.Millisecond)
+	w.advanceClock(2 * time.Millisecond)
 	return true
 }
 
@@ -173,8 +173,8 @@ func (w *world) chooseFault(s *step) fault {
 	return none
 }
 
-// pass moves time on by up to most. Odd nanoseconds keep timers from tying.
-func (w *world) pass(most time.Duration) {
+// advanceClock moves time on by up to most. Odd nanoseconds keep timers from tying.
+func (w *world) advanceClock(most time.Duration) {
 	synctest.Wait()
 	time.Sleep(most/2 + time.Duration(w.rand.Int64N(int64(most/2))))
 	synctest.Wait()

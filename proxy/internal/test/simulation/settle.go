@@ -20,7 +20,7 @@ import (
 func (w *world) settle() {
 	w.weather = 0
 	ctx, r := context.Background(), w.replica()
-	must(w.t, r.seat(demo.Operator).Resume(ctx, ledger.Sending, tenant, ""))
+	must(w.t, r.actor(demo.Operator).Resume(ctx, ledger.Sending, tenant, ""))
 	for _, refund := range w.shop.Refunds("") {
 		if refund.Status == demo.Processing {
 			w.shop.SetRefundStatus(refund.ID, pick(w, demo.Done, demo.Failed))
@@ -28,12 +28,12 @@ func (w *world) settle() {
 	}
 	// The last wait outlasts the longest between two lookups of a watched refund.
 	for _, wait := range []time.Duration{2 * time.Minute, 10 * time.Minute, 50 * time.Hour} {
-		w.pass(wait)
+		w.advanceClock(wait)
 		for steps := 1; steps > 0; {
 			var err error
 			steps, err = r.server.Worker.Once(ctx)
 			must(w.t, err)
-			w.pass(2 * time.Millisecond) // a queue keeps due times only to the millisecond
+			w.advanceClock(2 * time.Millisecond) // a queue keeps due times only to the millisecond
 		}
 	}
 

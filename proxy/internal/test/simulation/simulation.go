@@ -116,7 +116,7 @@ func (s Simulation) Stage(t *testing.T) *Stage {
 	stage, dir := &Stage{Simulation: s, tokens: map[string]string{}}, t.TempDir()
 	login := demo.NewLogin("https://login.invalid")
 	for _, subject := range []string{demo.Alice, demo.Bob, stranger} {
-		stage.tokens[subject] = login.Token(subject, demo.Claims{
+		stage.tokens[subject] = login.Token(subject, demo.TokenClaims{
 			"azp": "agent", "scope": "refunds:create", "iat": epoch().Unix() - 60, "exp": epoch().AddDate(1, 0, 0).Unix(),
 		})
 	}

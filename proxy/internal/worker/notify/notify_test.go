@@ -135,7 +135,7 @@ func TestSlackTextIsEscapedAndStatesAreChosen(t *testing.T) {
 	g := w.Start()
 	const tenant = "a` <!channel> & \u202e"
 	g.Shop.ChangeOrder("O-1001", func(o *demo.Order) { o.Store = tenant })
-	token := g.Token(demo.Alice, demo.Claims{"org_id": tenant})
+	token := g.Token(demo.Alice, demo.TokenClaims{"org_id": tenant})
 	g.Refund(token, "O-1001", "R-1", "10").Is(201)
 	id := g.Refund(token, "O-1001", "R-2", "20").Is(202).Operation()
 	drained(g)

@@ -37,7 +37,7 @@ func TestScopesAreTheIntersectionAndTheShortestSetsTheLife(t *testing.T) {
 		{bot, "openid orders:read", "openid orders:read", "orders:read", "300"},
 		{helper, greedy, greedy, "orders:read", "300"},
 	} {
-		token := g.Exchange(c.agent, g.Login.Token(demo.Alice, demo.Claims{"scope": c.has}), c.asks, "").Is(200).
+		token := g.Exchange(c.agent, g.Login.Token(demo.Alice, demo.TokenClaims{"scope": c.has}), c.asks, "").Is(200).
 			Has("scope", c.gets).Has("expires_in", c.seconds).Has("token_type", "Bearer").Text("access_token")
 		g.Call(token, readOrder, "").Is(200)
 		if c.gets == "orders:read" {
@@ -45,14 +45,14 @@ func TestScopesAreTheIntersectionAndTheShortestSetsTheLife(t *testing.T) {
 		}
 	}
 	for _, asks := range []string{"users:delete", "invoices:pay", " "} {
-		g.Exchange(bot, g.Login.Token(demo.Alice, demo.Claims{"scope": greedy}), asks, "").Is(400).Has("error", "invalid_scope")
+		g.Exchange(bot, g.Login.Token(demo.Alice, demo.TokenClaims{"scope": greedy}), asks, "").Is(400).Has("error", "invalid_scope")
 	}
 	wantWrites(g, 0)
 }
 
 func TestExpiredTokensAreRefused(t *testing.T) {
 	g := newWorld(t).Start()
-	alice := g.Login.Token(demo.Alice, demo.Claims{"exp": g.Now().Add(8 * time.Minute).Unix()})
+	alice := g.Login.Token(demo.Alice, demo.TokenClaims{"exp": g.Now().Add(8 * time.Minute).Unix()})
 	reader := func() string { return g.Exchange(bot, alice, "orders:read", "").Is(200).Text("access_token") }
 	first := reader()
 	g.Call(first, readOrder, "").Is(200)
@@ -154,7 +154,7 @@ func TestOnlyAnAgentsHostExchangesAndOnlyAUsersToken(t *testing.T) {
 	for _, agent := range []string{"stranger", gatewaytest.DirectAgent} {
 		g.Exchange(agent, alice, "", "").Is(401).Has("error", "invalid_client")
 	}
-	g.Exchange(bot, g.Login.ConsoleToken(demo.Supervisor, demo.Claims{"scope": "orders:read"}), "", "").Is(400).Has("error", "invalid_request")
+	g.Exchange(bot, g.Login.ConsoleToken(demo.Supervisor, demo.TokenClaims{"scope": "orders:read"}), "", "").Is(400).Has("error", "invalid_request")
 	g.OAuth(bot, "/countersign/token", url.Values{"grant_type": {"client_credentials"}}).Is(400).Has("error", "unsupported_grant_type")
 	g.Call(alice, readOrder, "").Refused(401, "invalid_token")
 }

@@ -143,7 +143,7 @@ func TestNoChildHasWhatItsParentLacks(t *testing.T) {
 	for seed := range uint64(chains) {
 		d := dice{rand.New(rand.NewPCG(seed, 0))}
 		life := time.Duration(120+d.IntN(400)) * time.Second
-		parent := g.Token(demo.Alice, demo.Claims{"scope": d.scopes(), "exp": g.Now().Add(life).Unix(), "authorization_details": d.details()})
+		parent := g.Token(demo.Alice, demo.TokenClaims{"scope": d.scopes(), "exp": g.Now().Add(life).Unix(), "authorization_details": d.details()})
 		links := 1 // the user's own token, which the gateway lists tools for because its client is direct
 		for range attempts {
 			g.Advance(time.Duration(d.IntN(5)) * time.Second)

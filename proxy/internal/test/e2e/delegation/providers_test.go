@@ -26,9 +26,9 @@ type provider struct {
 	scopePrefix     string
 	subject, tenant string
 
-	all, user, console demo.Claims // in every token; in a user's for agents; in a user's for the console
-	supervisor         demo.Claims // makes a console token someone else's
-	wrong              demo.Claims // makes a user's token unusable
+	all, user, console demo.TokenClaims // in every token; in a user's for agents; in a user's for the console
+	supervisor         demo.TokenClaims // makes a console token someone else's
+	wrong              demo.TokenClaims // makes a user's token unusable
 }
 
 func providers() map[string]provider {
@@ -38,46 +38,46 @@ func providers() map[string]provider {
 	auth0 := func(client string) provider {
 		return provider{
 			heading: "Auth0", subject: "auth0|42", tenant: "org_Acme0123456789ab",
-			all: demo.Claims{"iss": "https://example.eu.auth0.com/", "sub": "auth0|42", "org_id": "org_Acme0123456789ab", "https://example.com/roles": supervisors},
-			user: demo.Claims{"aud": []string{"https://agents.example.com/api", "https://example.eu.auth0.com/userinfo"},
+			all: demo.TokenClaims{"iss": "https://example.eu.auth0.com/", "sub": "auth0|42", "org_id": "org_Acme0123456789ab", "https://example.com/roles": supervisors},
+			user: demo.TokenClaims{"aud": []string{"https://agents.example.com/api", "https://example.eu.auth0.com/userinfo"},
 				client: "StorefrontClientId", "scope": scope, "https://example.com/customer_id": "C-1"},
-			console:    demo.Claims{"aud": "https://console.example.com/api", client: "BackOfficeClientId"},
-			supervisor: demo.Claims{"sub": "auth0|7"}, wrong: demo.Claims{"iss": "https://example.eu.auth0.com"},
+			console:    demo.TokenClaims{"aud": "https://console.example.com/api", client: "BackOfficeClientId"},
+			supervisor: demo.TokenClaims{"sub": "auth0|7"}, wrong: demo.TokenClaims{"iss": "https://example.eu.auth0.com"},
 		}
 	}
 	entra := func(issuer, client string) provider {
 		return provider{
 			heading: "Microsoft Entra ID", edit: [2]string{entraV2, issuer}, subject: "oid-42", tenant: directory,
-			all: demo.Claims{"iss": issuer, "oid": "oid-42", "tid": directory, "uti": "x", "roles": supervisors},
-			user: demo.Claims{"aud": "aaaaaaaa-0000-0000-0000-000000000001", client: "cccccccc-0000-0000-0000-000000000001",
+			all: demo.TokenClaims{"iss": issuer, "oid": "oid-42", "tid": directory, "uti": "x", "roles": supervisors},
+			user: demo.TokenClaims{"aud": "aaaaaaaa-0000-0000-0000-000000000001", client: "cccccccc-0000-0000-0000-000000000001",
 				"sub": "pairwise-1", "scp": scope, "customer_id": "C-1"},
-			console:    demo.Claims{"aud": "aaaaaaaa-0000-0000-0000-000000000002", client: "cccccccc-0000-0000-0000-000000000002", "sub": "pairwise-2"},
-			supervisor: demo.Claims{"oid": "oid-7"}, wrong: demo.Claims{"tid": "99999999-2222-3333-4444-555555555555"},
+			console:    demo.TokenClaims{"aud": "aaaaaaaa-0000-0000-0000-000000000002", client: "cccccccc-0000-0000-0000-000000000002", "sub": "pairwise-2"},
+			supervisor: demo.TokenClaims{"oid": "oid-7"}, wrong: demo.TokenClaims{"tid": "99999999-2222-3333-4444-555555555555"},
 		}
 	}
 	return map[string]provider{
 		"Keycloak": {
 			heading: "Keycloak", subject: "f1c4-42", tenant: "acme",
-			all:        demo.Claims{"iss": "https://sso.example.com/realms/shop", "sub": "f1c4-42", "typ": "Bearer", "jti": "onrtac:1", "realm_access": demo.Claims{"roles": supervisors}},
-			user:       demo.Claims{"aud": []string{"countersign", "account"}, "azp": "storefront", "scope": scope, "customer_id": "C-1"},
-			console:    demo.Claims{"aud": []string{"countersign-console", "account"}, "azp": "back-office"},
-			supervisor: demo.Claims{"sub": "f1c4-7"}, wrong: demo.Claims{"aud": "account"},
+			all:        demo.TokenClaims{"iss": "https://sso.example.com/realms/shop", "sub": "f1c4-42", "typ": "Bearer", "jti": "onrtac:1", "realm_access": demo.TokenClaims{"roles": supervisors}},
+			user:       demo.TokenClaims{"aud": []string{"countersign", "account"}, "azp": "storefront", "scope": scope, "customer_id": "C-1"},
+			console:    demo.TokenClaims{"aud": []string{"countersign-console", "account"}, "azp": "back-office"},
+			supervisor: demo.TokenClaims{"sub": "f1c4-7"}, wrong: demo.TokenClaims{"aud": "account"},
 		},
 		"Auth0": auth0("azp"), "Auth0 with RFC 9068": auth0("client_id"),
 		"Okta": {
 			heading: "Okta", subject: "00u42", tenant: "acme",
-			all:        demo.Claims{"iss": "https://example.okta.com/oauth2/agents", "ver": 1, "jti": "AT.1", "sub": "alice@example.com", "uid": "00u42", "groups": supervisors},
-			user:       demo.Claims{"aud": "api://countersign", "cid": "0oaStorefront", "scp": strings.Fields(scope), "customer_id": "C-1"},
-			console:    demo.Claims{"aud": "api://countersign-console", "cid": "0oaBackOffice"},
-			supervisor: demo.Claims{"uid": "00u7"}, wrong: demo.Claims{"uid": nil}, // a token with no user behind it
+			all:        demo.TokenClaims{"iss": "https://example.okta.com/oauth2/agents", "ver": 1, "jti": "AT.1", "sub": "alice@example.com", "uid": "00u42", "groups": supervisors},
+			user:       demo.TokenClaims{"aud": "api://countersign", "cid": "0oaStorefront", "scp": strings.Fields(scope), "customer_id": "C-1"},
+			console:    demo.TokenClaims{"aud": "api://countersign-console", "cid": "0oaBackOffice"},
+			supervisor: demo.TokenClaims{"uid": "00u7"}, wrong: demo.TokenClaims{"uid": nil}, // a token with no user behind it
 		},
 		"Entra ID 2.0": entra(entraV2, "azp"), "Entra ID 1.0": entra(entraV1, "appid"),
 		"Cognito": {
 			heading: "Amazon Cognito", scopePrefix: "shop/", subject: "a1b2-42", tenant: "acme",
-			all:        demo.Claims{"iss": "https://cognito-idp.eu-west-1.amazonaws.com/eu-west-1_Example", "sub": "a1b2-42", "token_use": "access", "cognito:groups": supervisors},
-			user:       demo.Claims{"client_id": "storefrontclientid", "scope": "openid shop/orders:read shop/refunds:create", "customer_id": "C-1"},
-			console:    demo.Claims{"client_id": "backofficeclientid"},
-			supervisor: demo.Claims{"sub": "a1b2-7"}, wrong: demo.Claims{"token_use": "id", "client_id": nil, "aud": "storefrontclientid"},
+			all:        demo.TokenClaims{"iss": "https://cognito-idp.eu-west-1.amazonaws.com/eu-west-1_Example", "sub": "a1b2-42", "token_use": "access", "cognito:groups": supervisors},
+			user:       demo.TokenClaims{"client_id": "storefrontclientid", "scope": "openid shop/orders:read shop/refunds:create", "customer_id": "C-1"},
+			console:    demo.TokenClaims{"client_id": "backofficeclientid"},
+			supervisor: demo.TokenClaims{"sub": "a1b2-7"}, wrong: demo.TokenClaims{"token_use": "id", "client_id": nil, "aud": "storefrontclientid"},
 		},
 	}
 }
@@ -118,9 +118,9 @@ func TestTheDocumentedMappingsReadEachProvidersTokens(t *testing.T) {
 	for name, p := range providers() {
 		t.Run(name, func(t *testing.T) {
 			g := p.start(t, &key.PublicKey)
-			sign := func(layers ...demo.Claims) string {
+			sign := func(layers ...demo.TokenClaims) string {
 				claims := jwt.MapClaims{"iat": g.Now().Unix(), "exp": g.Now().Add(time.Hour).Unix()}
-				for _, layer := range append([]demo.Claims{p.all}, layers...) {
+				for _, layer := range append([]demo.TokenClaims{p.all}, layers...) {
 					maps.Copy(claims, layer)
 				}
 				token := jwt.NewWithClaims(jwt.SigningMethodRS256, claims)

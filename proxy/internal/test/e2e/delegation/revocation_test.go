@@ -133,13 +133,13 @@ func TestRevokingAChildLeavesItsParentAndSiblings(t *testing.T) {
 func TestRevokingAUsersOwnTokenEndsAllThatCameOfIt(t *testing.T) {
 	g := newPatientWorld(t).Start()
 	for name, c := range map[string]struct {
-		claims     demo.Claims
+		claims     demo.TokenClaims
 		revocation string
 	}{
-		"by id":                              {demo.Claims{"jti": "login-1"}, `{"token": "login-1"}`},
-		"by subject":                         {demo.Claims{"sub": "a"}, `{"subject": "a"}`},
-		"without iat or jti":                 {demo.Claims{"sub": "b", "iat": nil, "jti": nil}, `{"subject": "b"}`},
-		"from an issuer whose clock is fast": {demo.Claims{"sub": "c", "iat": g.Now().Add(4 * time.Second).Unix()}, `{"subject": "c"}`},
+		"by id":                              {demo.TokenClaims{"jti": "login-1"}, `{"token": "login-1"}`},
+		"by subject":                         {demo.TokenClaims{"sub": "a"}, `{"subject": "a"}`},
+		"without iat or jti":                 {demo.TokenClaims{"sub": "b", "iat": nil, "jti": nil}, `{"subject": "b"}`},
+		"from an issuer whose clock is fast": {demo.TokenClaims{"sub": "c", "iat": g.Now().Add(4 * time.Second).Unix()}, `{"subject": "c"}`},
 	} {
 		own := g.Token(demo.Alice, c.claims)
 		child := delegate(g, bot, own, "")
@@ -156,7 +156,7 @@ func TestOnlyAnOperatorRevokesAndOnlyInTheirTenant(t *testing.T) {
 	const revocation = `{"agent": "support-bot"}`
 	g.Console(demo.Supervisor, "POST /revocations", revocation).Is(403)
 	g.Do(g.ConsoleURL, alice, "POST /api/v1/revocations", revocation).Is(401)
-	g.Do(g.ConsoleURL, g.Login.ConsoleToken(demo.Operator, demo.Claims{"org_id": demo.Globex}), "POST /api/v1/revocations", revocation).Is(200)
+	g.Do(g.ConsoleURL, g.Login.ConsoleToken(demo.Operator, demo.TokenClaims{"org_id": demo.Globex}), "POST /api/v1/revocations", revocation).Is(200)
 	g.Call(alice, readOrder, "").Is(200)
 	g.Call(gina, "GET /orders/O-3001", "").Refused(401, "invalid_token")
 }

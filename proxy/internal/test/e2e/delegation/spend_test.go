@@ -43,7 +43,7 @@ func TestOutsideItsSpendAPaymentIsHeld(t *testing.T) {
 func TestWithoutASpendEveryPaymentIsHeld(t *testing.T) {
 	g := newPatientWorld(t).Start()
 	held(g, pay(g, g.Token(demo.Buyer), "INV-501", "1"), "not_auto_approved")
-	unexplained(g, pay(g, g.Token(demo.Alice, demo.Claims{"scope": "invoices:pay"}), "INV-502", "1"), "no_grant")
+	unexplained(g, pay(g, g.Token(demo.Alice, demo.TokenClaims{"scope": "invoices:pay"}), "INV-502", "1"), "no_grant")
 	wantWrites(g, 0)
 }
 
@@ -69,7 +69,7 @@ func TestAnInvoiceIsNeverPaidTwice(t *testing.T) {
 	pay(g, buyer(g), "INV-501", "90.00", "Idempotency-Key", "b").Is(201).Has("id", first.Text("id"))
 	pay(g, buyer(g), "INV-501", "89", "Idempotency-Key", "a").Refused(422, "key_reused")
 	pay(g, buyer(g), "INV-501", "89", "Idempotency-Key", "c").Refused(409, "duplicate")
-	colleague := delegate(g, helper, g.Login.Token("ben", demo.Claims{"roles": []string{"purchasing"}, "scope": "invoices:pay"}), spend)
+	colleague := delegate(g, helper, g.Login.Token("ben", demo.TokenClaims{"roles": []string{"purchasing"}, "scope": "invoices:pay"}), spend)
 	pay(g, colleague, "INV-501", "90").Refused(409, "duplicate")
 	g.Advance(30 * 24 * time.Hour)
 	pay(g, buyer(g), "INV-501", "88").Refused(409, "duplicate")

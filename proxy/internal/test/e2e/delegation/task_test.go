@@ -31,9 +31,9 @@ func TestOutsideItsTaskACallIsRefusedBeforeAnyLoad(t *testing.T) {
 
 func TestTheIssuersOwnDetailsBind(t *testing.T) {
 	g := newPatientWorld(t).Start()
-	direct := g.Token(demo.Alice, demo.Claims{"authorization_details": []demo.Claims{
+	direct := g.Token(demo.Alice, demo.TokenClaims{"authorization_details": []demo.TokenClaims{
 		{"type": "for_another_server"},
-		{"type": "countersign_task", "id": "T-1", "resources": demo.Claims{"order": []string{"O-1001"}}},
+		{"type": "countersign_task", "id": "T-1", "resources": demo.TokenClaims{"order": []string{"O-1001"}}},
 	}})
 	for _, token := range []string{direct, delegate(g, bot, direct, "")} {
 		g.Call(token, readOrder, "").Is(200)
@@ -182,7 +182,7 @@ func TestATaskBindsWhichOperationsAreSeenAndCancelled(t *testing.T) {
 func TestAnIssuersTaskWithAMisspeltKindAllowsNothing(t *testing.T) {
 	g := newPatientWorld(t).Start()
 	details := exactjson.Object{"type": "countersign_task", "id": "T-1", "resources": exactjson.Object{"orders": []any{"O-9"}}}
-	token := g.Token(demo.Alice, demo.Claims{"authorization_details": []any{details}})
+	token := g.Token(demo.Alice, demo.TokenClaims{"authorization_details": []any{details}})
 	unexplained(g, g.Call(token, readOrder, ""), "outside_task")
 	g.Exchange(bot, token, "", "").Is(400).Has("error", "invalid_authorization_details")
 }

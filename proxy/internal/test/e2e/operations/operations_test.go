@@ -15,20 +15,20 @@ import (
 
 const trick = "ok\x1b[2J\r\nDigest  0000\u202e\u009b\U000E0041"
 
-type desk struct{ *gatewaytest.Gateway }
+type shell struct{ *gatewaytest.Gateway }
 
-func open(t *testing.T) desk {
+func open(t *testing.T) shell {
 	t.Parallel()
 	g := gatewaytest.NewWorld(t).Start()
 	g.Edit("countersign.yaml", "console: 127.0.0.1:0", "console: "+strings.TrimPrefix(g.ConsoleURL, "http://"))
 	for _, person := range []string{demo.Supervisor, demo.Supervisor2, demo.Operator, demo.Bob} {
 		g.Write(person, "\ufeff"+g.Login.ConsoleToken(person)+"\r\n")
 	}
-	return desk{g}
+	return shell{g}
 }
 
 // run fails the test unless the command exits with the code and prints every part.
-func (d desk) run(person, line string, code int, parts ...string) string {
+func (d shell) run(person, line string, code int, parts ...string) string {
 	d.T.Helper()
 	output, got := d.Command(append([]string{"operations", "--token-file", person}, strings.Fields(line)...)...)
 	for _, part := range parts {
@@ -42,12 +42,12 @@ func (d desk) run(person, line string, code int, parts ...string) string {
 	return output
 }
 
-func (d desk) hold() string {
+func (d shell) hold() string {
 	comment, _ := json.Marshal(trick)
 	return d.Call(d.Token(demo.Alice), "POST /orders/O-1002/refunds", `{"return_id":"R-3","amount":1500,"comment":`+string(comment)+`}`).Is(202).Operation()
 }
 
-func (d desk) digest(id string) string {
+func (d shell) digest(id string) string {
 	d.T.Helper()
 	shown := d.run(demo.Supervisor, "show "+id, 0, "1500.00 USD", "<U+001B>[2J", "<U+202E>", "POST "+d.ShopURL+"/orders/O-1002/refunds")
 	lines := regexp.MustCompile(`(?m)^Digest +(\w+)$`).FindAllStringSubmatch(shown, -1)

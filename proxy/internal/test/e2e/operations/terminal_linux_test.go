@@ -16,7 +16,7 @@ import (
 )
 
 // atTerminal approves at a terminal, does something while the question waits, and answers it.
-func (d desk) atTerminal(id, answer string, meanwhile func(), want string) {
+func (d shell) atTerminal(id, answer string, meanwhile func(), want string) {
 	d.T.Helper()
 	must := func(err error) {
 		if err != nil {
