@@ -90,7 +90,7 @@ func run(t *testing.T, cmd *exec.Cmd) string {
 // snippets returns the manual's code blocks in a language.
 func snippets(t *testing.T, language string) []string {
 	var blocks []string
-	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(readFile(t, "docs/agents.md"), -1) {
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(readFile(t, "docs/agents/README.md"), -1) {
 		blocks = append(blocks, match[1])
 	}
 	return blocks
@@ -158,7 +158,7 @@ func (n node) testConformance(t *testing.T) {
 	output, _ := suite("2026-07-28", "server-stateless").CombinedOutput()
 	wantContains(t, string(output), ", 2 failed", "- ServerRejectsUndeclaredCapability:", "- MissingCapabilityHttp400:")
 
-	claimed := regexp.MustCompile(`(?m)^\| (20\d\d-\d\d-\d\d) \| (.*) \|$`).FindAllStringSubmatch(readFile(t, "docs/agents.md"), -1)
+	claimed := regexp.MustCompile(`(?m)^\| (20\d\d-\d\d-\d\d) \| (.*) \|$`).FindAllStringSubmatch(readFile(t, "docs/agents/README.md"), -1)
 	if len(claimed) == 0 {
 		t.Fatal("the manual names no scenario")
 	}

@@ -29,7 +29,7 @@ func TestTLSAndARotatedPassword(t *testing.T) {
 	t.Parallel()
 	w := gatewaytest.NewWorld(t)
 	writeCertificate(w)
-	// The rights that docs/redis.md lists. Redis replays its append-only file with the
+	// The rights that docs/operators/redis.md lists. Redis replays its append-only file with the
 	// default user's rights, so without them it would come back from the restart empty.
 	acl := func(password string) {
 		w.Write("users.acl", "user default off ~* +@all\nuser gateway on >"+password+" ~countersign:* +@all -@dangerous +info +config|get\n")

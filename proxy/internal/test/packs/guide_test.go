@@ -12,12 +12,12 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// TestTheGuideEndsInARefund runs the shell blocks of docs/own-api.md in an empty folder, on free ports.
+// TestTheGuideEndsInARefund runs the shell blocks of docs/operators/own-api.md in an empty folder, on free ports.
 func TestTheGuideEndsInARefund(t *testing.T) {
 	for _, program := range []string{"bash", "curl", "jq", "openssl"} {
 		gatewaytest.Need(t, program)
 	}
-	page, err := os.ReadFile(filepath.Join(gatewaytest.Root(), "docs", "own-api.md"))
+	page, err := os.ReadFile(filepath.Join(gatewaytest.Root(), "docs/operators/own-api.md"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -19,7 +19,7 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// provider is the shape of one provider's tokens, under its heading in docs/issuers.md.
+// provider is the shape of one provider's tokens, under its heading in docs/operators/issuers.md.
 type provider struct {
 	heading         string
 	edit            [2]string // of the documented block
@@ -85,10 +85,10 @@ func providers() map[string]provider {
 // start runs a gateway on the documented block. It takes the keys from a file,
 // so that the provider's URL is never contacted.
 func (p provider) start(t *testing.T, key *rsa.PublicKey) *gateway {
-	page, err := os.ReadFile(filepath.Join(gatewaytest.Root(), "docs", "issuers.md"))
+	page, err := os.ReadFile(filepath.Join(gatewaytest.Root(), "docs/operators/issuers.md"))
 	block := regexp.MustCompile("(?s)### " + p.heading + "\\s+```yaml\n(.*?)```").FindSubmatch(page)
 	if block == nil {
-		t.Fatalf("docs/issuers.md has no block for %s: %v", p.heading, err)
+		t.Fatalf("docs/operators/issuers.md has no block for %s: %v", p.heading, err)
 	}
 	w := gatewaytest.NewWorld(t)
 	before, rest, _ := strings.Cut(w.Read("countersign.yaml"), "issuers:\n")
