@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os/user"
-	"time"
 
 	"countersign/proxy/internal/admin"
 	"countersign/proxy/internal/config"
@@ -39,7 +38,7 @@ func onState(ctx context.Context, file string, act func(*admin.Service, *admin.A
 		return err
 	}
 	defer s.Close()
-	d := server.NewAdmin(c, s, func() time.Time { return time.Now().UTC() })
+	d := server.NewAdmin(c, s)
 	name := "unknown"
 	if current, err := user.Current(); err == nil {
 		name = current.Username

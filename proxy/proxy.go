@@ -39,7 +39,7 @@ func Open(ctx context.Context, file string, log *slog.Logger) (*Gateway, error) 
 	if err != nil {
 		return nil, err
 	}
-	folder, err := catalog.Open(server.FolderOptions(c, c.Policy))
+	folder, err := catalog.Open(catalog.Under(c, c.Policy))
 	if err := errors.Join(c.CheckSecrets(), err); err != nil {
 		return nil, err
 	}

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/policy/catalog"
@@ -63,9 +62,9 @@ func (s *Actor) Budgets(ctx context.Context, tenant string) ([]Budget, error) {
 	var budgets []Budget
 	for _, name := range slices.Sorted(maps.Keys(active.Budgets)) {
 		b := Budget{Budget: active.Budgets[name]}
-		limits := countersOf(active, b.Budget, recent)
+		limits := countersOf(active, b.Rules(), recent)
 		counters := slices.Sorted(maps.Keys(limits))
-		sums, err := s.service.Ledger.Store.Sums(ctx, tenant, s.service.Ledger.Now(), counters...)
+		sums, err := s.service.Ledger.Used(ctx, tenant, counters...)
 		if err != nil {
 			return nil, err
 		}
@@ -86,31 +85,23 @@ func (s *Actor) Budgets(ctx context.Context, tenant string) ([]Budget, error) {
 
 // countersOf asks the rule that charges a budget for the names of its counters.
 // It tries the callers of every tool, because a read leaves no operation of its own.
-func countersOf(c *catalog.Catalog, b *catalog.Budget, recent []*ledger.Entry) map[string]operation.Limit {
+func countersOf(c *catalog.Catalog, b operation.Budget, recent []*ledger.Entry) map[string]operation.Limit {
 	limits := map[string]operation.Limit{}
-	add := func(use operation.Use) {
-		use.Tool = &catalog.Tool{Budgets: []*catalog.Budget{b}}
-		for _, limit := range use.Limits() {
-			if limit.Budget == b {
-				limits[limit.Counter] = limit
-			}
+	add := func(more []operation.Limit) {
+		for _, limit := range more {
+			limits[limit.Counter] = limit
 		}
 	}
-	if !slices.ContainsFunc(b.Per, func(per string) bool { return per != "tenant" }) {
-		add(operation.Use{Caller: &identity.Principal{}, Amount: &money.Amount{}})
-		for currency := range b.Amount {
-			add(operation.Use{Caller: &identity.Principal{}, Amount: &money.Amount{Currency: currency}})
-		}
-	}
+	add(b.TenantLimits())
 	for _, e := range recent {
-		use := operation.Use{Caller: &e.Op.Caller, Amount: cmp.Or(e.Op.Amount, &money.Amount{}), Resource: e.Op.Lock}
+		use := operation.Use{Rules: &operation.Rules{}, Caller: &e.Op.Caller, Amount: cmp.Or(e.Op.Amount, &money.Amount{}), Resource: e.Op.Lock}
 		for kind, ids := range e.Op.Resources {
 			// With no lock, it is the one thing that the operation loaded.
 			if resource := c.ResourceCalled(kind); use.Resource.Kind == "" && len(ids) == 1 && resource != nil {
 				use.Resource = operation.Resource{Kind: resource.StoredAs(), ID: ids[0]}
 			}
 		}
-		add(use)
+		add(use.BudgetLimits(b))
 	}
 	return limits
 }

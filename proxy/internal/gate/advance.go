@@ -49,7 +49,7 @@ func (g *Gate) Advance(ctx context.Context, ref store.Ref) error {
 
 func abandon(tx *ledger.Tx, op *operation.Operation) error {
 	op.Abandon(tx.Now())
-	tx.Record(observation(op, "deadline", catalog.Observation{Verdict: catalog.Unknown, Note: "the sender did not report back"}))
+	tx.Record(observation(op, "deadline", operation.Observation{Verdict: operation.SeenUnknown, Note: "the sender did not report back"}))
 	return nil
 }
 
@@ -79,11 +79,10 @@ func (g *Gate) dispatch(ctx context.Context, e *ledger.Entry, turn *turn) error 
 		_, err = g.postpone(ctx, e, waitPaused)
 		return err
 	}
-	p := s.newPass(names[0])
-	p.turn, p.recheck = turn, true
-	placed, err := p.again(ctx, e)
-	if asRefusal(err) != nil || (err == nil && placed.Op.State != operation.Queued) { // or it will be decided yet again
-		defer p.shadow(ctx, names[0], op.ID, op.Args)
+	a := s.newAttempt(&job{recheck: true, turn: turn}, names[0])
+	placed, found, err := a.recheck(ctx, e)
+	if asRefusal(err) != nil || (err == nil && placed.Op.State != operation.Queued) { // one that stays queued will be decided again
+		defer a.shadow(ctx, found, names[0], op.ID, op.Args)
 	}
 	switch r := asRefusal(err); {
 	case ctx.Err() != nil && err != nil:
@@ -95,43 +94,46 @@ func (g *Gate) dispatch(ctx context.Context, e *ledger.Entry, turn *turn) error 
 		g.Log.Warn("a queued operation waits for its upstream", "operation_id", op.ID, "error", r.cause)
 		_, err = g.postpone(ctx, e, string(problem.UpstreamUnavailable))
 	case r != nil:
-		err = p.invalidate(ctx, e, r)
+		err = a.invalidate(ctx, e, found, r)
 	case err == nil && placed.Op.Claimed:
-		g.send(ctx, placed, p.tool)
+		g.send(ctx, placed, a.tool)
 	}
 	return err
 }
 
-// again takes a stored operation along the path that a new call takes.
-func (p *pass) again(ctx context.Context, e *ledger.Entry) (*ledger.Entry, error) {
-	switch op := e.Op; {
-	case !p.gate.Verifier.Knows(p.Caller) || op.Environment != p.gate.Config.Environment:
-		return nil, unexplained("no_longer_trusted", errors.New("its issuer, agent or environment has left the operator's file"))
-	case p.tool != nil && p.tool.Risk == catalog.Read:
-		return nil, unexplained("no_longer_a_write", nil)
+// recheck takes a queued operation along the same stages as a new call, up to the claim.
+func (a *attempt) recheck(ctx context.Context, e *ledger.Entry) (*ledger.Entry, *findings, error) {
+	switch {
+	case !a.gate.Verifier.Knows(a.Caller) || e.Op.Environment != a.gate.Config.Environment:
+		return nil, &findings{}, unexplained("no_longer_trusted", errors.New("its issuer, agent or environment is no longer in the config file"))
+	case a.tool != nil && a.tool.Risk == catalog.Read:
+		return nil, &findings{}, unexplained("no_longer_a_write", nil)
 	}
-	if err := p.shape(ctx, e.Op.Args); err != nil {
-		p.ruled(err)
-		return nil, err
+	args, err := a.cleanArguments(ctx, e.Op.Args)
+	if err != nil {
+		return nil, a.refusedForArguments(args, err), err
 	}
-	p.stripped = e.Op.Stripped
-	if err := p.decide(ctx); err != nil {
-		return nil, err
+	args.stripped = e.Op.Stripped
+	found, err := a.loadAndDecide(ctx, args, guards{})
+	if err != nil {
+		return nil, found, err
 	}
-	if revived, err := p.revived(ctx, e.Op.Replaces); err != nil {
-		return nil, err
-	} else if revived != nil {
-		return nil, explained(fmt.Errorf("%s did the same, and has not failed after all", revived.Op.ID), string(problem.Duplicate))
+	revived, presumed, err := a.findRevived(ctx, e.Op.Replaces)
+	if revived != nil {
+		err = explained(fmt.Errorf("%s did the same, and has not failed after all", revived.Op.ID), string(problem.Duplicate))
 	}
-	p.holds = append(p.holds, e.Op.RestoredHolds(p.tool)...)
-	return p.place(ctx, e, nil)
+	if err != nil {
+		return nil, found, err
+	}
+	placed, err := a.place(ctx, e, found, dedupeKeys{replaced: presumed})
+	return placed, found, err
 }
 
-func (p *pass) invalidate(ctx context.Context, e *ledger.Entry, r *refusal) error {
-	_, err := p.gate.Ledger.Change(ctx, e, func(tx *ledger.Tx, op *operation.Operation) error {
+func (a *attempt) invalidate(ctx context.Context, e *ledger.Entry, found *findings, r *refusal) error {
+	_, err := a.gate.Ledger.Change(ctx, e, func(tx *ledger.Tx, op *operation.Operation) error {
 		// The requester reads the timeline too, so it says no more than the agent is told.
 		err := op.Invalidate(r.told.Reasons, strings.Join(r.told.Reasons, ", "), tx.Now())
-		op.Stamp(tx.Record(r.describe(p.record())))
+		op.Stamp(tx.Record(r.describe(a.record(found))))
 		return err
 	})
 	return err

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"net/http"
 
+	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/policy/argument"
 	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/value/exactjson"
@@ -14,19 +14,19 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// maxAttempts bounds how often a call is decided again because others got in first.
+// maxAttempts limits how often a call is decided again because other calls committed first.
 const maxAttempts = 32
 
-// Call is what a door has made of a request.
+// Call is an agent's request, after a door has translated it.
 type Call struct {
 	Tool           string
-	Arguments      []exactjson.Object // the parts of the request, to be merged
+	Arguments      []exactjson.Object // the parts of the request, such as its path, query and body
 	IdempotencyKey string
 }
 
-// Reply is the answer to a Call. Operation and Stripped can be set beside an error.
+// Reply is the answer to a Call. Operation and Stripped can be set even when there is an error.
 type Reply struct {
-	Status    int // 202 means that the Operation is not final; then there is no Result
+	Status    int // 202 means that the Operation is not final, and then there is no Result
 	Result    any
 	Operation *operation.View
 	Stripped  []string
@@ -35,90 +35,110 @@ type Reply struct {
 // Final reports whether the call is done.
 func (r Reply) Final() bool { return r.Status != http.StatusAccepted }
 
-// Call takes a call along the whole path. An error is a *problem.Problem to tell
-// the caller, or else the gateway's own failure.
+// Call takes a call along the whole path, and starts again whenever another call
+// commits first. An error is either a *problem.Problem to tell the caller, or the
+// gateway's own failure.
 func (s *Session) Call(ctx context.Context, call Call) (Reply, error) {
-	turn := s.gate.turns.join(s.gate.Config.Limits.TurnWait)
-	defer turn.leave()
-	var cost cost
-	forget := memory.Mark(ctx)
-	for passes := 1; ; passes++ {
-		p := s.newPass(call.Tool)
-		p.turn, p.cost = turn, cost
-		reply, err := p.run(ctx, call)
+	j := &job{turn: s.gate.turns.join(s.gate.Config.Limits.TurnWait)}
+	defer j.turn.leave()
+	releaseMemory := memory.Mark(ctx)
+	for attempts := 1; ; attempts++ {
+		a := s.newAttempt(j, call.Tool)
+		reply, found, err := a.run(ctx, call)
 		if !errors.Is(err, store.ErrConflict) {
-			defer p.shadow(ctx, call.Tool, reply.operationID(), call.Arguments...)
-		} else if passes < maxAttempts {
-			if cost, err = p.cost, s.refresh(ctx); err == nil {
-				forget()
+			defer a.shadow(ctx, found, call.Tool, reply.operationID(), call.Arguments...)
+		} else if attempts < maxAttempts {
+			if err = s.refresh(ctx); err == nil {
+				releaseMemory()
 				continue
 			}
 		}
 		if err != nil && reply.Operation == nil {
-			err = p.refuse(ctx, err)
+			err = a.refuse(ctx, found, err)
 		}
-		reply.Stripped = p.stripped
+		reply.Stripped = found.stripped
 		return reply, err
 	}
 }
 
-func (p *pass) run(ctx context.Context, call Call) (Reply, error) {
-	if err := p.shape(ctx, call.Arguments...); err != nil {
-		p.ruled(err)
-		return Reply{}, err
-	}
-	if p.tool.Risk == catalog.Read {
-		return p.read(ctx)
-	}
-	e, err := p.write(ctx, call.IdempotencyKey)
+// run is the path itself, for a caller who has been identified.
+func (a *attempt) run(ctx context.Context, call Call) (reply Reply, found *findings, err error) {
+	// Clean the arguments.
+	args, err := a.cleanArguments(ctx, call.Arguments...)
 	if err != nil {
-		return Reply{}, err
+		return Reply{}, a.refusedForArguments(args, err), err
 	}
-	op := e.Op
-	reply := Reply{Status: http.StatusAccepted, Operation: p.view(op)}
+
+	// Answer a repeat with the earlier operation, even while the tool is paused.
+	keys, earlier, err := a.findRepeat(ctx, args, call.IdempotencyKey)
+	switch {
+	case err != nil:
+	case earlier != nil:
+		reply, err = a.replyWith(a.awaitSend(ctx, earlier).Op)
+	default:
+		err = a.checkPause()
+	}
+	if err != nil || earlier != nil {
+		return reply, &findings{arguments: args}, err
+	}
+
+	// Load the facts, and decide.
+	found, err = a.loadAndDecide(ctx, args, guards{})
+	if keys.takenByOther && found.granted() {
+		err = duplicate("")
+	}
+	if err != nil {
+		return Reply{}, found, a.unlessOvertaken(ctx, keys, err)
+	}
+	if a.tool.Risk == catalog.Read {
+		reply, err = a.read(ctx, found)
+		return reply, found, err
+	}
+
+	// Hold the write, queue it, or claim it.
+	op := operation.New(a.Caller, a.tool.Rules, a.gate.Config.Environment, a.RequestID, a.now())
+	op.Stripped = args.stripped
+	e, err := a.place(ctx, ledger.NewEntry(op), found, keys)
+	if err != nil {
+		return Reply{}, found, a.unlessOvertaken(ctx, keys, err)
+	}
+
+	// Send it once, and store what was observed.
+	if e.Op.Claimed {
+		e = a.gate.send(ctx, e, a.tool)
+	}
+	reply, err = a.replyWith(e.Op)
+	return reply, found, err
+}
+
+// checkPause refuses a new write while an operator has paused proposals for its tool.
+func (a *attempt) checkPause() error {
+	if a.tool.Risk != catalog.Read && a.controls.Paused(ledger.Proposals, a.tool.Rules.AllNames...) {
+		return problem.New(problem.Paused, "An operator has paused this tool. Nothing was done; try again later.")
+	}
+	return nil
+}
+
+// replyWith answers a write with its operation. One that ended without effect also gives an error.
+func (s *Session) replyWith(op *operation.Operation) (Reply, error) {
+	reply := Reply{Status: http.StatusAccepted, Operation: s.view(op)}
 	if ended := op.Problem(); ended != nil {
 		return reply, ended
 	}
 	if op.State == operation.Succeeded {
 		reply.Status, reply.Result = finalStatus(op.Status), op.Result
-		if op.Result == nil { // a person resolved it
+		if op.Result == nil { // a person resolved it, so there is no reply from the upstream
 			reply.Result = exactjson.Object{}
 		}
 	}
 	return reply, nil
 }
 
-// finalStatus keeps 202 for what is not final.
+// finalStatus returns the status for a call that is done. It is never 202, which
+// tells agents that a call is not done.
 func finalStatus(upstream int) int {
 	if upstream == 0 || upstream == http.StatusAccepted {
 		return http.StatusOK
 	}
 	return upstream
-}
-
-// shape admits the tool, and makes its arguments of what was sent.
-func (p *pass) shape(ctx context.Context, parts ...exactjson.Object) error {
-	if p.tool == nil {
-		return problem.New(problem.NotFound, "There is no such tool.")
-	}
-	if err := p.admit(p.tool); err != nil {
-		return err
-	}
-	if err := memory.Reserve(ctx, p.tool.Args.Cost(parts...)); err != nil {
-		return err
-	}
-	principal := p.Caller.Value()
-	cleaned, err := p.tool.CleanArguments(principal, parts...)
-	p.stripped = cleaned.Stripped
-	switch {
-	case errors.Is(err, argument.ErrPinned):
-		return unexplained("pinned_mismatch", err)
-	case asRefusal(err) != nil:
-		return err
-	case err != nil:
-		return unexplained("pinned_undefined", err)
-	}
-	p.args = cleaned.Args
-	p.roots = exactjson.Object{"args": p.args, "principal": principal}
-	return nil
 }

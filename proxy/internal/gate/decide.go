@@ -3,7 +3,6 @@ package gate
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"countersign/proxy/internal/operation"
@@ -11,122 +10,118 @@ import (
 	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/policy/engine"
 	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/money"
 	"countersign/proxy/internal/value/problem"
 )
 
-// decide loads the facts and asks the policy. It returns a refusal, or leaves in
-// p.holds what the call must wait for.
-func (p *pass) decide(ctx context.Context) (err error) {
-	defer func() { p.ruled(err) }()
-	if p.Caller.Task != nil && p.task == nil {
-		if p.task, err = p.gate.Ledger.Task(ctx, p.Caller); err != nil {
-			return err
-		}
+// decision is what decide returns.
+type decision struct {
+	amount    *money.Amount // nil if the tool moves no money
+	decidedAt time.Time     // the time that the rules saw
+	rules     engine.Decision
+	holds     []operation.Hold // the approvals that the call needs, apart from those for exceeding a limit
+}
+
+// granted reports whether a rule says that the caller has any business with this
+// call. Only such a caller is told why a call is refused.
+func (d decision) granted() bool { return len(d.rules.Grants) > 0 }
+
+// loadAndDecide runs the two stages that new calls, approved operations and decisions in shadow share.
+func (a *attempt) loadAndDecide(ctx context.Context, args arguments, known guards) (found *findings, err error) {
+	found = &findings{arguments: args}
+	found.facts, err = a.loadFacts(ctx, args, known)
+	if err == nil {
+		found.decision, err = a.decide(found)
+	} else if outage, ok := errors.AsType[*laterWaveError](err); ok {
+		found.decision, err = a.refuseForOutage(found, outage.cause)
 	}
-	if err := p.load(ctx); err != nil {
-		return err
-	}
-	if p.tool.Amount != nil {
-		amount, err := p.tool.Amount.Eval(p.roots)
+	found.ruling = a.ruling(found.holds, err)
+	return found, err
+}
+
+// decide works out the amount, evaluates the policy over the arguments and facts,
+// and checks the balance. An error is a refusal.
+func (a *attempt) decide(found *findings) (d decision, err error) {
+	roots := found.roots()
+	if a.tool.Amount != nil {
+		amount, err := a.tool.Amount.Eval(roots)
 		if err != nil {
-			return p.badAmount(err)
+			return a.refuseForAmount(found, err)
 		}
-		p.amount, p.roots["amount"] = amount, catalog.AmountValue(amount)
+		d.amount, roots["amount"] = amount, catalog.AmountValue(amount)
 	}
 
 	began := time.Now()
-	p.decision, err = p.Catalog.Policy.Decide(p.tool.Name, p.input())
-	p.cost.Policy += time.Since(began)
+	d.decidedAt = a.now()
+	d.rules, err = a.Catalog.Policy.Decide(a.tool.Name, a.input(found, roots, d.decidedAt))
+	a.job.timings.Policy += time.Since(began)
 	switch {
 	case err != nil:
-		return unexplained("policy_error", err)
-	case !p.granted():
-		return unexplained("no_grant", nil)
-	case len(p.decision.Denials) > 0:
-		return explained(nil, p.decision.Denials...)
+		return d, unexplained("policy_error", err)
+	case !d.granted():
+		return d, unexplained("no_grant", nil)
+	case len(d.rules.Denials) > 0:
+		return d, explained(nil, d.rules.Denials...)
 	}
-	p.holds = operation.Holds(p.tool, p.decision, p.Caller.Spend, p.amount)
-	if p.lock != nil && p.Catalog.Version2() {
-		p.holds = append(p.holds, p.lock.Value.Holds(p.tool, p.decidedAt)...)
+	d.holds = a.tool.Rules.Holds(len(d.rules.AutoApprovals) > 0, d.rules.Holds, a.Caller.Spend, d.amount)
+	if found.lock != nil && a.Catalog.Version2() {
+		d.holds = append(d.holds, found.lock.Value.Holds(a.tool.Rules, d.decidedAt)...)
 	}
-	return p.checkBalance()
+	if d.amount == nil || a.tool.Amount.AtMost == nil {
+		return d, nil
+	}
+	switch balance, err := a.tool.Amount.Balance(roots); {
+	case err != nil:
+		return d, explained(err, "balance_unknown")
+	case !found.lock.Value.Covers(d.amount.Minor, balance, a.tool.Amount.IncludesPending):
+		return d, explained(nil, "over_balance")
+	}
+	return d, nil
 }
 
-// input returns what the policy sees.
-func (p *pass) input() exactjson.Object {
-	p.decidedAt = p.now()
-	return p.tool.Input(p.roots, catalog.Circumstances{
-		Environment: p.gate.Config.Environment, Now: p.decidedAt,
-		Stripped: p.stripped, TaskID: p.Caller.TaskID(), Called: p.called(), Spend: p.Caller.Spend.Value(),
+// input returns the document that the policy sees as `input`.
+func (a *attempt) input(found *findings, roots exactjson.Object, now time.Time) exactjson.Object {
+	return a.tool.Input(roots, catalog.Circumstances{
+		Environment: a.gate.Config.Environment, Now: now,
+		Stripped: found.stripped, TaskID: a.Caller.TaskID(), Called: a.calledBefore(found.task), Spend: a.Caller.Spend.Value(),
 	})
 }
 
-func (p *pass) granted() bool { return len(p.decision.Grants) > 0 }
-
-// grantedSoFar asks whether a caller whose call cannot be decided may at least
-// be told why.
-func (p *pass) grantedSoFar() bool {
-	p.decision.Grants, _ = p.Catalog.Policy.Grants(p.tool.Name, p.input()) // an error grants nothing
-	return p.granted()
+// decideGrants evaluates only the grant rules. It is for a call that cannot be
+// decided, to learn whether the caller may be told why.
+func (a *attempt) decideGrants(found *findings) decision {
+	d := decision{decidedAt: a.now()}
+	d.rules.Grants, _ = a.Catalog.Policy.Grants(a.tool.Name, a.input(found, found.roots(), d.decidedAt)) // an error grants nothing
+	return d
 }
 
-// badAmount is careful, because "too many decimals" shows an order's currency.
-func (p *pass) badAmount(err error) error {
+// refuseForOutage reports a failing upstream only to a caller who has a grant. See laterWaveError.
+func (a *attempt) refuseForOutage(found *findings, cause error) (decision, error) {
+	d := a.decideGrants(found)
+	if d.granted() {
+		return d, upstreamUnavailable(cause)
+	}
+	refused := unexplained("upstream_unavailable", cause)
+	refused.transient = true
+	return d, refused
+}
+
+// refuseForAmount explains a bad amount only to a caller who has a grant, because
+// a message such as "too many decimals" reveals the currency of someone else's order.
+func (a *attempt) refuseForAmount(found *findings, cause error) (decision, error) {
 	const reason = "invalid_amount"
-	if !p.grantedSoFar() {
-		return unexplained(reason, err)
+	d := a.decideGrants(found)
+	if !d.granted() {
+		return d, unexplained(reason, cause)
 	}
 	var fields []problem.Field
-	if _, isPolicy := errors.AsType[engine.EvalError](err); !isPolicy {
-		for _, name := range p.tool.Amount.Arguments() {
-			fields = append(fields, problem.Field{Name: name, Message: "gives no valid amount: " + errors.Unwrap(err).Error()})
+	if _, isPolicy := errors.AsType[engine.EvalError](cause); !isPolicy {
+		for _, name := range a.tool.Amount.Arguments() {
+			fields = append(fields, problem.Field{Name: name, Message: "gives no valid amount: " + errors.Unwrap(cause).Error()})
 		}
 	}
 	if len(fields) == 0 {
-		return explained(err, reason)
+		return d, explained(cause, reason)
 	}
-	return &refusal{told: argument.Invalid(fields...), reasons: []string{reason}, cause: err}
-}
-
-func (p *pass) checkBalance() error {
-	if p.amount == nil || p.tool.Amount.AtMost == nil {
-		return nil
-	}
-	balance, err := p.tool.Amount.Balance(p.roots)
-	if err != nil {
-		return explained(err, "balance_unknown")
-	}
-	if !p.lock.Value.Covers(p.amount.Minor, balance, p.tool.Amount) {
-		return explained(nil, "over_balance")
-	}
-	return nil
-}
-
-// probe reads the counters, and returns a hold for each limit that the call
-// would pass. It lifts those limits: a send that follows has been approved past them.
-func (p *pass) probe(ctx context.Context, limits []operation.Limit) ([]operation.Hold, error) {
-	if len(limits) == 0 {
-		return nil, nil
-	}
-	counters := make([]string, len(limits))
-	for i, limit := range limits {
-		counters[i] = limit.Counter
-	}
-	used, err := p.gate.Ledger.Store.Sums(ctx, p.Caller.Tenant, p.now(), counters...)
-	if err != nil {
-		return nil, err
-	}
-	var holds []operation.Hold
-	for i, limit := range limits {
-		if limit.Fits(used[i]) {
-			continue
-		}
-		if limit.Hold == nil {
-			return nil, overLimit(limit)
-		}
-		if limits[i].Lift(); !slices.Contains(holds, *limit.Hold) {
-			holds = append(holds, *limit.Hold)
-		}
-	}
-	return holds, nil
+	return d, &refusal{told: argument.Invalid(fields...), reasons: []string{reason}, cause: cause}
 }

@@ -93,6 +93,18 @@ func (s *Session) refresh(ctx context.Context) (err error) {
 	return err
 }
 
+// under returns the session as another policy version sees it. The scopes in force can differ.
+func (s *Session) under(c *catalog.Catalog) *Session {
+	if c == s.Catalog {
+		return s
+	}
+	other, caller := *s, *s.verified
+	other.Catalog = c
+	caller.Scopes = other.inForce(caller.Scopes, caller.Agents()...)
+	other.Caller = &caller
+	return &other
+}
+
 // inForce returns the scopes that the policy delegates and every agent may hold.
 func (s *Session) inForce(scopes []string, agents ...string) []string {
 	var kept []string

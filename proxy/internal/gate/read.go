@@ -13,46 +13,45 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// read answers a call that changes nothing. It cannot wait, so a hold refuses it.
-func (p *pass) read(ctx context.Context) (Reply, error) {
-	if err := p.decide(ctx); err != nil {
-		return Reply{}, err
+// read answers an allowed call that changes nothing. A read cannot wait for a
+// person, so anything that would hold a write refuses a read.
+func (a *attempt) read(ctx context.Context, found *findings) (_ Reply, err error) {
+	if len(found.holds) > 0 {
+		return Reply{}, explained(nil, operation.Reasons(found.holds)...)
 	}
-	if len(p.holds) > 0 {
-		return Reply{}, explained(nil, operation.Reasons(p.holds)...)
-	}
-	// A request of its own is paid for first, so that a refused call sends nothing.
-	prepaid := p.tool.Send != nil && (p.task != nil || len(p.tool.Budgets) > 0)
+	// A read with its own `send` is charged first, so that a call which exceeds a limit sends nothing.
+	prepaid := a.tool.Send != nil && (found.task != nil || len(a.tool.Budgets) > 0)
 	if prepaid {
-		tx := p.gate.Ledger.Begin(p.Caller.Tenant)
-		if err := commitRead(ctx, tx, p.chargeRead(tx, 0)); err != nil {
+		tx := a.gate.Ledger.Begin(a.Caller.Tenant)
+		if err := commitRead(ctx, tx, a.chargeRead(tx, found, 0)); err != nil {
 			return Reply{}, err
 		}
 	}
-	if p.tool.Send != nil {
-		if err := p.sendRead(ctx); err != nil {
+	reply := found.lastReply
+	if a.tool.Send != nil {
+		if reply, err = a.sendRead(ctx, found); err != nil {
 			return Reply{}, err
 		}
 	}
 
-	result := p.tool.Reply.Cut(p.loaded.body)
-	tx := p.gate.Ledger.Begin(p.Caller.Tenant)
+	result := a.tool.Reply.Cut(reply.body)
+	tx := a.gate.Ledger.Begin(a.Caller.Tenant)
 	var limits []operation.Limit
 	if prepaid {
-		limits = p.use().Task(0, p.size(result), p.gate.Ledger.Retention)
+		limits = a.use(found).Task(0, a.size(result), a.gate.Ledger.Retention())
 		tx.Charge(nil, limits...)
 	} else {
-		limits = p.chargeRead(tx, p.size(result))
+		limits = a.chargeRead(tx, found, a.size(result))
 	}
-	record := tx.Record(p.record())
-	record.Verdict, record.Status = audit.Allow, p.loaded.status
+	record := tx.Record(a.record(found))
+	record.Verdict, record.Status = audit.Allow, reply.status
 	if err := commitRead(ctx, tx, limits); err != nil {
 		return Reply{}, err
 	}
-	return Reply{Status: finalStatus(p.loaded.status), Result: result}, nil
+	return Reply{Status: finalStatus(reply.status), Result: result}, nil
 }
 
-// size returns what a result counts for in the caller's task.
+// size returns how many bytes a result adds to the caller's task.
 func (s *Session) size(result any) int64 {
 	if s.Caller.Task == nil {
 		return 0
@@ -60,10 +59,10 @@ func (s *Session) size(result any) int64 {
 	return int64(len(exactjson.Encode(result)))
 }
 
-func (p *pass) chargeRead(tx *ledger.Tx, bytes int64) []operation.Limit {
-	budgets := p.use().Limits()
+func (a *attempt) chargeRead(tx *ledger.Tx, found *findings, bytes int64) []operation.Limit {
+	budgets := a.use(found).Limits()
 	tx.Charge(nil, budgets...)
-	return append(budgets, p.count(tx, bytes)...)
+	return append(budgets, a.chargeTask(tx, found, bytes)...)
 }
 
 func commitRead(ctx context.Context, tx *ledger.Tx, limits []operation.Limit) error {
@@ -77,25 +76,25 @@ func commitRead(ctx context.Context, tx *ledger.Tx, limits []operation.Limit) er
 	return err
 }
 
-func (p *pass) sendRead(ctx context.Context) error {
-	roots := catalog.With(p.roots, "now", exactjson.Int(p.now().UnixNano()))
-	request, _, err := p.gate.build(p.tool.Send, roots, p.Caller.Tenant)
+func (a *attempt) sendRead(ctx context.Context, found *findings) (readReply, error) {
+	roots := found.roots()
+	roots["now"] = exactjson.Int(a.now().UnixNano())
+	request, _, err := a.gate.build(a.tool.Send, roots, a.Caller.Tenant)
 	if err != nil {
-		return unbuildable(err)
+		return readReply{}, unbuildable(err)
 	}
 	began := time.Now()
-	reply, err := p.gate.Upstreams.Read(ctx, p.Caller.Tenant, request)
-	p.cost.upstreamCalls++
-	p.cost.Upstream += time.Since(began)
+	reply, err := a.gate.Upstreams.Read(ctx, a.Caller.Tenant, request, a.tool.Send.Used)
+	a.job.upstreamCalls++
+	a.job.timings.Upstream += time.Since(began)
 	if err == nil {
-		err = p.tool.Send.Check(roots, reply)
+		err = a.tool.Send.Check(roots, reply)
 	}
 	switch {
 	case errors.Is(err, catalog.ErrMissing):
-		return unexplained(string(problem.NotFound), nil)
+		return readReply{}, unexplained(string(problem.NotFound), nil)
 	case err != nil:
-		return upstreamUnavailable(err)
+		return readReply{}, upstreamUnavailable(err)
 	}
-	p.loaded = loaded{reply.Status, reply.Body}
-	return nil
+	return readReply{reply.Status, reply.Body}, nil
 }

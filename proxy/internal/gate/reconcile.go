@@ -29,7 +29,7 @@ func (g *Gate) reconcile(ctx context.Context, e *ledger.Entry) error {
 	lookup := tool.Reconcile.Lookup
 	looks := lookup != nil && (op.Nudged || !g.Ledger.Now().Before(op.SentAt.Add(lookup.After)))
 
-	seen := catalog.Observation{Verdict: catalog.Unknown}
+	seen := operation.Observation{Verdict: operation.SeenUnknown}
 	if looks {
 		seen = g.lookUp(ctx, op, tool)
 	} else if lookup != nil && !resendable {
@@ -49,7 +49,7 @@ func (g *Gate) reconcile(ctx context.Context, e *ledger.Entry) error {
 	if err == nil && op.State == operation.Succeeded && e.Op.State == operation.Failed {
 		g.Log.Error("an operation that had succeeded has failed", "operation_id", op.ID, "tenant", op.Caller.Tenant, "reference", op.Reference)
 	}
-	if err != nil || !resendable || seen.Verdict != catalog.Unknown {
+	if err != nil || !resendable || seen.Verdict != operation.SeenUnknown {
 		return err
 	}
 	return g.resend(ctx, e, tool, destination.Timeout)
@@ -64,19 +64,19 @@ func (g *Gate) toolOf(ctx context.Context, op *operation.Operation) (*catalog.To
 	return version.ToolCalled(op.ToolKey(), op.Tool), nil
 }
 
-func (g *Gate) lookUp(ctx context.Context, op *operation.Operation, tool *catalog.Tool) catalog.Observation {
+func (g *Gate) lookUp(ctx context.Context, op *operation.Operation, tool *catalog.Tool) operation.Observation {
 	lookup, roots, began := tool.Reconcile.Lookup, g.sentRoots(op), g.Ledger.Now()
 	request, err := g.lookupOf(op, lookup, roots)
 	if err != nil {
-		return catalog.Observation{Verdict: catalog.Unknown, Note: err.Error()}
+		return operation.Observation{Verdict: operation.SeenUnknown, Note: err.Error()}
 	}
-	reply, err := g.Upstreams.Read(ctx, op.Caller.Tenant, request)
+	reply, err := g.Upstreams.Read(ctx, op.Caller.Tenant, request, lookup.Used)
 	if err != nil {
-		return catalog.Observation{Verdict: catalog.Unknown, Note: err.Error()}
+		return operation.Observation{Verdict: operation.SeenUnknown, Note: err.Error()}
 	}
 	seen := tool.JudgeLookup(roots, reply)
-	if seen.Verdict == catalog.Absent && !op.ProvesAbsent(began, lookup) {
-		seen.Verdict, seen.Note = catalog.Unknown, "it is not listed, which proves nothing yet"
+	if seen.Verdict == operation.SeenAbsent && !op.ProvesAbsent(began, lookup.AbsentAfter) {
+		seen.Verdict, seen.Note = operation.SeenUnknown, "it is not listed, which proves nothing yet"
 	}
 	return seen
 }
@@ -110,12 +110,12 @@ func (g *Gate) resend(ctx context.Context, e *ledger.Entry, tool *catalog.Tool, 
 	case s.controls.Paused(ledger.Sending, tool.AllNames()...) || !g.Verifier.Knows(s.Caller) || !e.Op.CanResend(timeout, g.Ledger.Now()):
 		return nil
 	}
-	if revived, err := s.newPass(tool.Name).revived(ctx, e.Op.Replaces); revived != nil || err != nil {
+	if revived, _, err := s.findRevived(ctx, e.Op.Replaces); revived != nil || err != nil {
 		return err
 	}
 	claimed, err := g.Ledger.Change(ctx, e, func(tx *ledger.Tx, op *operation.Operation) error {
 		s.controls.Unchanged(tx)
-		tx.Charge(op, op.Renew(tool, tx.Now())...)
+		tx.Charge(op, op.Renew(tool.Rules, tx.Now())...)
 		op.ClaimResend(timeout, tx.Now())
 		tx.Record(op.Record(audit.Send)).Action = "resend"
 		return nil

@@ -74,16 +74,16 @@ func (r *refusal) describe(record *audit.Record) *audit.Record {
 // Refuse audits a request that a door could not turn into a Call, and returns
 // the error to answer with.
 func (s *Session) Refuse(ctx context.Context, tool string, err error) error {
-	return s.newPass(tool).refuse(ctx, err)
+	return s.newAttempt(&job{}, tool).refuse(ctx, &findings{}, err)
 }
 
 // refuse answers only once the refusal's record is durable.
-func (p *pass) refuse(ctx context.Context, err error) error {
+func (a *attempt) refuse(ctx context.Context, found *findings, err error) error {
 	r := asRefusal(err)
 	if r == nil {
 		return err
 	}
-	if err := p.gate.Ledger.Audit(ctx, r.describe(p.record())); err != nil {
+	if err := a.gate.Ledger.Audit(ctx, r.describe(a.record(found))); err != nil {
 		return err
 	}
 	return r.told

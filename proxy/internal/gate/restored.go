@@ -36,13 +36,13 @@ func (g *Gate) recoverRestored(ctx context.Context, e *ledger.Entry) error {
 	}
 	_, err = g.Ledger.Change(ctx, e, func(tx *ledger.Tx, op *operation.Operation) error {
 		switch {
-		case seen.Search == catalog.Match:
+		case seen.Search == operation.Match:
 			op.MayHaveBeenSent(seen, tx.Now())
-			tx.Charge(op, op.Owed(tool, tx.Now())...)
-		case seen.Search == catalog.NoMatch:
+			tx.Charge(op, op.Owed(tool.Rules, tx.Now())...)
+		case seen.Search == operation.NoMatch:
 			op.NeverSent(tx.Now())
-			seen.Verdict, seen.Note = catalog.Absent, "it was not sent after the backup was made"
-		case seen.Search == catalog.Incomplete || !op.LookAgain(seen.RetryAt, tx.Now()):
+			seen.Verdict, seen.Note = operation.SeenAbsent, "it was not sent after the backup was made"
+		case seen.Search == operation.Incomplete || !op.LookAgain(seen.RetryAt, tx.Now()):
 			return askPerson(tx, op, tool)
 		}
 		tx.Record(observation(op, "lookup", seen))
@@ -52,7 +52,7 @@ func (g *Gate) recoverRestored(ctx context.Context, e *ledger.Entry) error {
 }
 
 func askPerson(tx *ledger.Tx, op *operation.Operation, tool *catalog.Tool) error {
-	op.AskPerson(tool, tx.Now())
+	op.AskPerson(tool.Rules, tx.Now())
 	tx.Record(op.Record(audit.Change)).Reasons = op.Reasons
 	return nil
 }
@@ -65,9 +65,9 @@ func (g *Gate) giveUpRestored(ctx context.Context, e *ledger.Entry) error {
 		return err
 	}
 	_, err = g.Ledger.Change(ctx, e, func(tx *ledger.Tx, op *operation.Operation) error {
-		seen := catalog.Observation{Verdict: catalog.Unknown, Note: "nobody decided whether it was sent after the backup was made"}
+		seen := operation.Observation{Verdict: operation.SeenUnknown, Note: "nobody decided whether it was sent after the backup was made"}
 		op.MayHaveBeenSent(seen, tx.Now())
-		tx.Charge(op, op.Owed(tool, tx.Now())...)
+		tx.Charge(op, op.Owed(tool.Rules, tx.Now())...)
 		tx.Record(observation(op, "deadline", seen))
 		return nil
 	})

@@ -33,12 +33,12 @@ func (g *Gate) send(ctx context.Context, e *ledger.Entry, tool *catalog.Tool) *l
 		source := "reply"
 		if corrected = op.Sent(attempt, seen, tx.Now()); corrected {
 			source = audit.Correction
-			tx.Charge(op, op.Owed(tool, tx.Now())...)
+			tx.Charge(op, op.Owed(tool.Rules, tx.Now())...)
 		}
 		tx.Record(observation(op, source, seen)).Timings.Upstream = took
 		if op.Caller.Task != nil && seen.Result != nil {
 			// The write has happened, so its result counts even past the limit.
-			for _, limit := range (operation.Use{Caller: &op.Caller, Now: tx.Now()}).Task(0, int64(len(exactjson.Encode(seen.Result))), g.Ledger.Retention) {
+			for _, limit := range (operation.Use{Caller: &op.Caller, Now: tx.Now()}).Task(0, int64(len(exactjson.Encode(seen.Result))), g.Ledger.Retention()) {
 				limit.Lift()
 				tx.Charge(nil, limit)
 			}
@@ -62,17 +62,16 @@ func (g *Gate) send(ctx context.Context, e *ledger.Entry, tool *catalog.Tool) *l
 	}
 }
 
-func (g *Gate) deliver(ctx context.Context, op *operation.Operation, tool *catalog.Tool) catalog.Observation {
+func (g *Gate) deliver(ctx context.Context, op *operation.Operation, tool *catalog.Tool) operation.Observation {
 	// A process that was frozen past its claim must not send: others may by now
 	// have concluded that nothing was sent.
-	request := op.Request
-	request.Keep = tool.Send.Used
-	reply, err := g.Upstreams.Write(ctx, op.Caller.Tenant, &request, op.SendBy())
+	request := upstream.Request(op.Request)
+	reply, err := g.Upstreams.Write(ctx, op.Caller.Tenant, &request, tool.Send.Used, op.SendBy())
 	switch {
 	case errors.Is(err, upstream.ErrNotSent):
-		return catalog.Observation{Verdict: catalog.Retry, Note: err.Error()}
+		return operation.Observation{Verdict: operation.SeenRetry, Note: err.Error()}
 	case err != nil:
-		return catalog.Observation{Verdict: catalog.Unknown, Note: err.Error()}
+		return operation.Observation{Verdict: operation.SeenUnknown, Note: err.Error()}
 	}
 	return tool.Judge(g.sentRoots(op), reply)
 }
@@ -91,7 +90,7 @@ func (g *Gate) sentRoots(op *operation.Operation) exactjson.Object {
 }
 
 // observation records what a reply, a lookup or a deadline showed.
-func observation(op *operation.Operation, source string, seen catalog.Observation) *audit.Record {
+func observation(op *operation.Operation, source string, seen operation.Observation) *audit.Record {
 	r := op.Record(audit.Observation)
 	r.Action, r.Reasons, r.Detail, r.Status = source, []string{string(seen.Verdict)}, seen.Note, seen.Status
 	if seen.Reference != "" {

@@ -17,7 +17,7 @@ import (
 	"countersign/proxy/internal/value/panics"
 )
 
-// What came of deciding a call in shadow.
+// These are the results of deciding a call in shadow.
 const (
 	ShadowSame      = "same"
 	ShadowDifferent = "different"
@@ -25,101 +25,80 @@ const (
 	ShadowSkipped   = "skipped"  // too many were under way, or its record could not be stored
 )
 
-// maxShadows bounds the work that a slow candidate can pile up.
+// maxShadows limits the work that a slow candidate policy can pile up.
 const maxShadows = 128
 
 var errNotFetched = errors.New("the decision in force did not fetch this")
 
-// shadows are the decisions in shadow that are under way.
+// shadows counts the decisions in shadow that are under way.
 //
-// One runs after its call has its answer, on a goroutine of its own. It stops
-// where the rules have spoken, and is given the replies that the real decision
-// fetched in place of the network. So it cannot delay, fail, charge or send anything.
+// A decision in shadow runs on its own goroutine, after the real call has its answer.
+// It stops once the rules have been evaluated, and it reads a recording of the real
+// decision's replies instead of the network. So it cannot delay, fail, charge or send anything.
 type shadows struct {
 	running atomic.Int32
 	all     sync.WaitGroup
 }
 
-// AwaitShadows returns once the decisions in shadow are audited. No call may be under way.
+// AwaitShadows returns once all decisions in shadow are audited. Call it only when no call is under way.
 func (g *Gate) AwaitShadows() { g.shadows.all.Wait() }
 
-// trial is what a pass keeps for its shadow.
-type trial struct {
-	ruled  bool
-	ruling error
+// recording keeps the replies that an attempt fetched, or plays them back to the decision in its shadow.
+type recording struct {
+	playback bool
 
 	mu      sync.Mutex
 	replies map[string]*upstream.Response
-	replay  bool
-	missed  bool
+	missed  bool // the playback was asked for a reply that it does not have
 }
 
-// newPass begins a pass under the version that decides a tool.
-func (s *Session) newPass(tool string) *pass {
-	deciding, shadow := s.snapshot.For(tool)
-	p := &pass{Session: s.under(deciding), tool: deciding.Tools[tool]}
-	if shadow != nil {
-		p.trial = &trial{replies: map[string]*upstream.Response{}}
+// recordFor returns an empty recording if there is a policy version in shadow, and otherwise nil.
+func recordFor(shadow *catalog.Catalog) *recording {
+	if shadow == nil {
+		return nil
 	}
-	return p
+	return &recording{replies: map[string]*upstream.Response{}}
 }
 
-// under returns the session as a policy version sees it.
-func (s *Session) under(c *catalog.Catalog) *Session {
-	if c == s.Catalog {
-		return s
-	}
-	other, caller := *s, *s.verified
-	other.Catalog = c
-	caller.Scopes = other.inForce(caller.Scopes, caller.Agents()...)
-	other.Caller = &caller
-	return &other
-}
-
-// fetch sends a load's request; in shadow it only finds the reply.
-func (p *pass) fetch(ctx context.Context, request *upstream.Request) (reply *upstream.Response, err error) {
-	t := p.trial
-	if t != nil {
-		request.Keep = nil // the other version may use other parts of the reply
-	}
-	if t == nil || !t.replay {
-		if reply, err = p.gate.Upstreams.Read(ctx, p.Caller.Tenant, request); t == nil || err != nil {
+func (r *recording) read(ctx context.Context, c *upstream.Client, tenant string, request *upstream.Request) (*upstream.Response, error) {
+	var reply *upstream.Response
+	var err error
+	if !r.playback {
+		// The whole reply is decoded, because the other version may use other parts of it.
+		if reply, err = c.Read(ctx, tenant, request, nil); err != nil {
 			return reply, err
 		}
 	}
 	key := fmt.Sprintf("%#v", *request)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.replay {
-		t.replies[key] = reply
-	} else if reply = t.replies[key]; reply == nil {
-		t.missed, err = true, errNotFetched
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.playback {
+		r.replies[key] = reply
+	} else if reply = r.replies[key]; reply == nil {
+		r.missed, err = true, errNotFetched
 	}
 	return reply, err
 }
 
-// ruled keeps what the rules said of the call, for the shadow to be compared with.
-func (p *pass) ruled(err error) {
-	if p.trial != nil {
-		p.trial.ruled, p.trial.ruling = true, err
+// ruling sums up what the rules said about a call, so that two versions can be compared.
+// It is nil if there is no shadow, or if the gateway or the upstream failed before the rules ran.
+func (a *attempt) ruling(holds []operation.Hold, err error) *audit.Ruling {
+	if a.recording == nil {
+		return nil
 	}
-}
-
-// ruling is false if the gateway or the shop failed before the rules could speak.
-func (p *pass) ruling(err error) (audit.Ruling, bool) {
-	ruling := audit.Ruling{Policy: p.Catalog.Version, Verdict: audit.Allow}
+	ruling := &audit.Ruling{Policy: a.Catalog.Version, Verdict: audit.Allow}
 	switch r := asRefusal(err); {
 	case r != nil && !r.transient:
 		ruling.Verdict, ruling.Reasons = audit.Deny, r.reasons
 	case err != nil:
-		return ruling, false
-	case len(p.holds) > 0 && (p.tool.Risk == catalog.Read || slices.ContainsFunc(p.holds, func(h operation.Hold) bool { return !h.Answerable() })):
-		ruling.Verdict, ruling.Reasons = audit.Deny, operation.Reasons(p.holds)
-	case len(p.holds) > 0:
-		ruling.Verdict, ruling.Reasons = audit.Hold, operation.Reasons(p.holds)
+		return nil
+	case len(holds) > 0 && (a.tool.Risk == catalog.Read || !operation.Answerable(holds)):
+		ruling.Verdict, ruling.Reasons = audit.Deny, operation.Reasons(holds)
+	case len(holds) > 0:
+		ruling.Verdict, ruling.Reasons = audit.Hold, operation.Reasons(holds)
 	}
 	ruling.Reasons = slices.Sorted(slices.Values(ruling.Reasons))
-	return ruling, true
+	return ruling
 }
 
 func (r Reply) operationID() string {
@@ -129,69 +108,80 @@ func (r Reply) operationID() string {
 	return r.Operation.OperationID
 }
 
-// shadow has the other version decide a finished pass's call, if there is one.
-func (p *pass) shadow(ctx context.Context, tool, operationID string, parts ...exactjson.Object) {
-	if p.trial == nil || !p.trial.ruled {
+// shadow lets the other policy version, if there is one, decide the call of a finished attempt.
+func (a *attempt) shadow(ctx context.Context, inForce *findings, tool, operationID string, parts ...exactjson.Object) {
+	if inForce.ruling == nil {
 		return
 	}
-	inForce, known := p.ruling(p.trial.ruling)
-	_, other := p.snapshot.For(tool)
-	if !known || other == nil || (p.tool == nil && other.Tools[tool] == nil) {
+	_, other := a.snapshot.For(tool)
+	if other == nil || (a.tool == nil && other.Tools[tool] == nil) {
 		return
 	}
-	g := p.gate
+	g := a.gate
 	if g.shadows.running.Add(1) > maxShadows {
 		g.shadows.running.Add(-1)
 		g.OnShadow(tool, ShadowSkipped)
 		return
 	}
-	twin := &pass{Session: p.under(other), tool: other.Tools[tool], recheck: p.recheck, task: p.task, trial: &trial{replies: p.trial.replies, replay: true}}
-	if twin.tool != nil && twin.tool.Lock != nil && p.lock != nil {
-		twin.lock, twin.resource = p.lock, p.resource // as it was before the call's own write
+	twin := &attempt{
+		Session: a.under(other), job: &job{recheck: a.job.recheck}, tool: other.Tools[tool],
+		recording: &recording{playback: true, replies: a.recording.replies},
 	}
 	endLease := memory.Prolong(ctx)
 	g.shadows.all.Go(func() {
 		defer endLease()
 		result := ShadowUnjudged
 		err := panics.Catch(func() error {
-			result = twin.compare(context.WithoutCancel(ctx), p, inForce, &audit.Record{Tool: tool, Operation: operationID}, parts)
+			ctx := context.WithoutCancel(ctx)
+			result = twin.compare(ctx, twin.decideInShadow(ctx, inForce, parts), inForce, tool, operationID)
 			return nil
 		})
 		if err != nil {
-			g.Log.Error("a decision in shadow panicked", "request_id", p.RequestID, "tool", tool, "error", err)
+			g.Log.Error("a decision in shadow panicked", "request_id", a.RequestID, "tool", tool, "error", err)
 		}
 		g.shadows.running.Add(-1)
 		g.OnShadow(tool, result)
 	})
 }
 
-// compare audits a difference. The record has no argument or fact: those are in
-// the decision with its request id, masked as the version in force demands.
-func (p *pass) compare(ctx context.Context, real *pass, inForce audit.Ruling, about *audit.Record, parts []exactjson.Object) string {
-	err := p.shape(ctx, parts...)
-	if err == nil {
-		if p.recheck {
-			p.stripped = real.stripped
-		}
-		err = p.decide(ctx)
+// decideInShadow uses the task and the lock that the real decision read, because the
+// real call may have changed them since.
+func (a *attempt) decideInShadow(ctx context.Context, inForce *findings, parts []exactjson.Object) *findings {
+	args, err := a.cleanArguments(ctx, parts...)
+	if err != nil {
+		return a.refusedForArguments(args, err)
 	}
-	ruling, known := p.ruling(err)
-	switch {
-	case !known || p.trial.missed:
+	if a.job.recheck {
+		args.stripped = inForce.stripped
+	}
+	known := guards{task: inForce.task}
+	if a.tool.Lock != nil && inForce.lock != nil {
+		known = inForce.guards
+	}
+	found, _ := a.loadAndDecide(ctx, args, known) // the ruling includes any refusal
+	return found
+}
+
+// compare audits a difference between the two decisions. The record has no arguments
+// or facts. Those are in the real decision's record, masked as the version in force demands.
+func (a *attempt) compare(ctx context.Context, found, inForce *findings, tool, operationID string) string {
+	if found.ruling == nil || a.recording.missed {
 		return ShadowUnjudged
-	case ruling.Verdict == inForce.Verdict && slices.Equal(ruling.Reasons, inForce.Reasons) && (ruling.Verdict != audit.Hold || sameHolds(p.holds, real.holds)):
+	}
+	sameRuling := found.ruling.Verdict == inForce.ruling.Verdict && slices.Equal(found.ruling.Reasons, inForce.ruling.Reasons)
+	if sameRuling && (found.ruling.Verdict != audit.Hold || sameHolds(found.holds, inForce.holds)) {
 		return ShadowSame
 	}
-	r := audit.About(audit.Shadow, p.Caller)
-	r.Request, r.Tool, r.Operation, r.Grants, r.AutoApprovals = p.RequestID, about.Tool, about.Operation, p.decision.Grants, p.decision.AutoApprovals
-	r.Policy, r.Verdict, r.Reasons, r.InForce = ruling.Policy, ruling.Verdict, ruling.Reasons, &inForce
-	if p.recheck {
+	r := audit.About(audit.Shadow, a.Caller)
+	r.Request, r.Tool, r.Operation, r.Grants, r.AutoApprovals = a.RequestID, tool, operationID, found.rules.Grants, found.rules.AutoApprovals
+	r.Policy, r.Verdict, r.Reasons, r.InForce = found.ruling.Policy, found.ruling.Verdict, found.ruling.Reasons, inForce.ruling
+	if a.job.recheck {
 		r.Action = audit.Recheck
 	}
-	if ruling.Verdict == inForce.Verdict && slices.Equal(ruling.Reasons, inForce.Reasons) {
+	if sameRuling {
 		r.Detail = "the holds ask for other approvers or another delay"
 	}
-	if p.gate.Ledger.Audit(ctx, r) != nil {
+	if a.gate.Ledger.Audit(ctx, r) != nil {
 		return ShadowSkipped
 	}
 	return ShadowDifferent

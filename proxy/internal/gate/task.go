@@ -3,6 +3,7 @@ package gate
 import (
 	"slices"
 
+	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/policy/catalog"
 )
@@ -38,14 +39,14 @@ func (s *Session) withinTask(op *operation.Operation) bool {
 	return tool != nil && s.taskAllowsTool(tool)
 }
 
-// called returns the tools that the task has used before this call, by their present names.
-func (p *pass) called() []string {
-	if p.task == nil {
+// calledBefore returns the tools that the task has used before this call, by their present names.
+func (s *Session) calledBefore(task *ledger.Doc[ledger.Task]) []string {
+	if task == nil {
 		return nil
 	}
-	called := p.task.Value.Before(p.RequestID)
+	called := task.Value.Before(s.RequestID)
 	for i, name := range called {
-		if tool := p.Catalog.ToolCalled(name); tool != nil {
+		if tool := s.Catalog.ToolCalled(name); tool != nil {
 			called[i] = tool.Name
 		}
 	}

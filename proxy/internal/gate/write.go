@@ -9,71 +9,42 @@ import (
 	"countersign/proxy/internal/audit"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/upstream"
 	"countersign/proxy/internal/value/exactjson"
 	"countersign/proxy/internal/value/problem"
 )
 
-// Why a queued operation waits.
+// These are the reasons why a queued operation waits.
 const (
 	waitPaused = "paused"
 	waitTurn   = "waiting_for_turn"
 	waitPolicy = "policy_timeout"
 )
 
-// write turns a call into an operation, and sends it if it needs nobody.
-func (p *pass) write(ctx context.Context, idempotencyKey string) (*ledger.Entry, error) {
-	claims := p.claimsOf(idempotencyKey)
-	e, err := p.earlier(ctx, claims)
-	if err != nil {
-		return nil, err
-	}
-	if e != nil { // a repeat waits for the upstream, as the first call does
-		p.turn.leave()
-		return p.await(ctx, e, e.Op.Deadline.Sub(p.now()), func(op *operation.Operation) bool { return op.State != operation.Sending }), nil
-	}
-	if p.controls.Paused(ledger.Proposals, p.tool.AllNames()...) {
-		return nil, problem.New(problem.Paused, "An operator has paused this tool. Nothing was done; try again later.")
-	}
-	if err = p.decide(ctx); claims.taken && p.granted() {
-		err = duplicate("")
-	}
-	if err == nil {
-		op := operation.New(p.Caller, p.tool, p.gate.Config.Environment, p.RequestID, p.now())
-		op.Stripped = p.stripped
-		e, err = p.place(ctx, ledger.NewEntry(op), claims)
-	}
-	if asRefusal(err) != nil && p.overtaken(ctx, claims) {
-		return nil, store.ErrConflict
-	}
-	if err != nil || !e.Op.Claimed {
-		return e, err
-	}
-	return p.gate.send(ctx, e, p.tool), nil
-}
-
-// placement is a decided write on its way into the store.
+// placement is an allowed write, with everything that is needed to store it.
 type placement struct {
-	*pass
+	*attempt
+	found    *findings
 	entry    *ledger.Entry
-	claims   *claims // nil for an operation that is already stored
+	keys     dedupeKeys
 	proposal *operation.Proposal
-	timeout  time.Duration
+	timeout  time.Duration // how long the upstream may take to answer
 }
 
-// place stores a granted write, new or queued, as held, queued or claimed.
-func (p *pass) place(ctx context.Context, e *ledger.Entry, claims *claims) (*ledger.Entry, error) {
-	pl := &placement{pass: p, entry: e, claims: claims}
-	if err := pl.propose(); err != nil {
+// place commits an allowed write as held, queued or claimed. The entry is either
+// a new operation, or a queued one that has been decided again.
+func (a *attempt) place(ctx context.Context, e *ledger.Entry, found *findings, keys dedupeKeys) (*ledger.Entry, error) {
+	proposal, timeout, err := a.propose(e.Op, found)
+	if err != nil {
 		return nil, unbuildable(err)
 	}
-	// A call that can go at once leaves its limits to the commit, and reads the
-	// counters only if that fails.
-	probe := len(p.holds)+len(e.Op.Holds) > 0
+	p := &placement{attempt: a, found: found, entry: e, keys: keys, proposal: proposal, timeout: timeout}
+	// A call that needs no approval lets the commit enforce its limits. It reads the
+	// counters only if that commit fails.
+	probe := len(found.holds)+len(e.Op.Holds)+len(e.Op.RestoredHolds(a.tool.Rules)) > 0
 	for range maxAttempts {
-		placed, err := pl.try(ctx, probe)
+		placed, err := p.try(ctx, probe)
 		if _, full := errors.AsType[*store.FullError](err); !full {
 			return placed, err
 		}
@@ -82,6 +53,7 @@ func (p *pass) place(ctx context.Context, e *ledger.Entry, claims *claims) (*led
 	return nil, store.ErrConflict
 }
 
+// unbuildable is the refusal for a request that could not be built.
 func unbuildable(err error) error {
 	if errors.Is(err, upstream.ErrNoAccount) {
 		return unexplained("no_account", err)
@@ -89,46 +61,48 @@ func unbuildable(err error) error {
 	return explained(err, "request_error")
 }
 
-// propose builds the request that would be sent, anew from arguments and facts.
-func (pl *placement) propose() error {
-	op, tool := pl.entry.Op, pl.tool
-	roots := catalog.With(pl.roots, "operation", exactjson.Object{"id": op.ID, "key": op.Key})
-	request, destination, err := pl.gate.build(tool.Send, roots, pl.Caller.Tenant)
+// propose builds the request that would be sent. It uses only the cleaned arguments
+// and the facts, and copies nothing from the agent's own request.
+func (a *attempt) propose(op *operation.Operation, found *findings) (_ *operation.Proposal, timeout time.Duration, err error) {
+	roots := found.roots()
+	roots["operation"] = exactjson.Object{"id": op.ID, "key": op.Key}
+	request, destination, err := a.gate.build(a.tool.Send, roots, a.Caller.Tenant)
 	if err != nil {
-		return err
+		return nil, 0, err
 	}
-	facts := roots["facts"].(exactjson.Object)
-	pl.timeout, pl.proposal = destination.Timeout, &operation.Proposal{
-		Policy: pl.Catalog.Version, Grants: pl.decision.Grants, Args: pl.args, Facts: facts, Reviewed: tool.Reviewed(facts),
-		Resources: resourcesIn(tool, facts), Amount: pl.amount, Request: *request, Account: destination.Header, Terms: operation.TermsOf(tool),
+	proposal := &operation.Proposal{
+		Policy: a.Catalog.Version, Grants: found.rules.Grants, Args: found.args, Amount: found.amount,
+		Facts: found.values, Reviewed: a.tool.Reviewed(found.values), Resources: resourcesIn(a.tool, found.values),
+		Request: operation.Request(*request), Account: destination.Header, Terms: a.tool.Rules.Terms,
 	}
-	if pl.lock != nil {
-		pl.proposal.Lock = pl.resource
+	if found.lock != nil {
+		proposal.Lock = found.resource
 	}
-	pl.proposal.Summary, err = tool.Summary(roots)
-	return err
+	proposal.Summary, err = a.tool.Summary(roots)
+	return proposal, destination.Timeout, err
 }
 
-// try chooses the next state and commits it. A *store.FullError means that a
-// limit which can be approved past is full.
-func (pl *placement) try(ctx context.Context, probe bool) (*ledger.Entry, error) {
-	limits, holds := pl.use().Limits(), pl.holds
+// try chooses the operation's next state and commits it. A *store.FullError means
+// that the call exceeds a limit, and that a person could approve exceeding it.
+func (p *placement) try(ctx context.Context, probe bool) (*ledger.Entry, error) {
+	limits := p.use(p.found).Limits()
+	holds := slices.Concat(p.found.holds, p.entry.Op.RestoredHolds(p.tool.Rules))
 	wait := ""
-	if pl.controls.Paused(ledger.Sending, pl.tool.AllNames()...) {
+	if p.controls.Paused(ledger.Sending, p.tool.Rules.AllNames...) {
 		wait = waitPaused
 	}
 	if probe || wait != "" {
-		over, err := pl.probe(ctx, limits)
+		over, err := p.probe(ctx, limits)
 		if err != nil {
 			return nil, err
 		}
-		holds = slices.Concat(holds, over)
+		holds = append(holds, over...)
 	}
-	if holds = pl.entry.Op.Needs(pl.proposal, holds); len(holds) > 0 {
-		return pl.hold(ctx, holds)
+	if holds = p.entry.Op.Needs(p.proposal, holds); len(holds) > 0 {
+		return p.hold(ctx, holds)
 	}
-	if wait == "" && pl.lock != nil {
-		switch pl.turn.take(ctx, pl.gate.Ledger, pl.Caller.Tenant, pl.resource, pl.lock) {
+	if wait == "" && p.found.lock != nil {
+		switch p.job.turn.take(ctx, p.gate.Ledger, p.Caller.Tenant, p.found.resource, p.found.lock) {
 		case afterWaiting:
 			return nil, store.ErrConflict // the write before this one has changed the facts
 		case notYet:
@@ -136,67 +110,73 @@ func (pl *placement) try(ctx context.Context, probe bool) (*ledger.Entry, error)
 		}
 	}
 	if wait != "" {
-		return pl.queue(ctx, wait)
+		return p.queue(ctx, wait)
 	}
-	return pl.claim(ctx, limits)
+	return p.claim(ctx, limits)
 }
 
-func (pl *placement) hold(ctx context.Context, holds []operation.Hold) (*ledger.Entry, error) {
-	if slices.ContainsFunc(holds, func(h operation.Hold) bool { return !h.Answerable() }) {
-		return nil, explained(errors.New("the tool states no approval that fits"), operation.Reasons(holds)...)
+// hold makes the operation wait for people.
+func (p *placement) hold(ctx context.Context, holds []operation.Hold) (*ledger.Entry, error) {
+	if !operation.Answerable(holds) {
+		return nil, explained(errors.New("the call needs an approval, but the tool does not say who can give it"), operation.Reasons(holds)...)
 	}
-	open := pl.use().OpenHold(pl.gate.Config.Limits.OpenHolds)
-	if pl.entry.Op.WasHeld {
-		open.Lift() // the agent is not to blame for a second hold
+	open := p.use(p.found).OpenHold(p.gate.Config.Limits.OpenHolds)
+	if p.entry.Op.WasHeld {
+		open.Lift() // the agent did not cause the second hold, so the limit does not refuse it
 	}
-	return pl.commit(ctx, audit.Hold, []operation.Limit{open}, func(tx *ledger.Tx, op *operation.Operation) { op.Hold(pl.proposal, holds, tx.Now()) })
+	return p.commit(ctx, audit.Hold, []operation.Limit{open}, func(op *operation.Operation, now time.Time) {
+		op.Hold(p.proposal, holds, now)
+	})
 }
 
-func (pl *placement) queue(ctx context.Context, why string) (*ledger.Entry, error) {
-	if pl.entry.Stored() {
-		return pl.gate.postpone(ctx, pl.entry, why)
+// queue leaves the operation for the worker to send later.
+func (p *placement) queue(ctx context.Context, why string) (*ledger.Entry, error) {
+	if p.entry.Stored() {
+		return p.gate.postpone(ctx, p.entry, why)
 	}
-	room := pl.use().Queued(pl.gate.Config.Limits.QueuedCalls)
-	return pl.commit(ctx, audit.Allow, room, func(tx *ledger.Tx, op *operation.Operation) { op.Queue(pl.proposal, why, tx.Now()) })
+	room := p.use(p.found).Queued(p.gate.Config.Limits.QueuedCalls)
+	return p.commit(ctx, audit.Allow, room, func(op *operation.Operation, now time.Time) { op.Queue(p.proposal, why, now) })
 }
 
-// claim makes this process the one that sends. After this commit a crash leaves
-// an unknown outcome, never a second send.
-func (pl *placement) claim(ctx context.Context, limits []operation.Limit) (*ledger.Entry, error) {
-	return pl.commit(ctx, audit.Allow, limits, func(tx *ledger.Tx, op *operation.Operation) { op.Claim(pl.proposal, pl.timeout, tx.Now()) })
+// claim gives this process the sole right to send the operation. A crash after this
+// commit leaves an unknown outcome, and never causes a second send.
+func (p *placement) claim(ctx context.Context, limits []operation.Limit) (*ledger.Entry, error) {
+	return p.commit(ctx, audit.Allow, limits, func(op *operation.Operation, now time.Time) { op.Claim(p.proposal, p.timeout, now) })
 }
 
-// commit stores a step together with all that it depends on and is charged to.
-func (pl *placement) commit(ctx context.Context, verdict string, limits []operation.Limit, step func(*ledger.Tx, *operation.Operation)) (*ledger.Entry, error) {
-	draft, tx := pl.entry.Draft(), pl.gate.Ledger.Begin(pl.Caller.Tenant)
-	op := draft.Op
+// transition moves an operation to its next state.
+type transition func(op *operation.Operation, now time.Time)
+
+// commit stores a transition together with its charges and its audit records. It
+// fails with store.ErrConflict if any record that the decision depended on has changed.
+func (p *placement) commit(ctx context.Context, verdict string, limits []operation.Limit, move transition) (*ledger.Entry, error) {
+	draft, tx := p.entry.Draft(), p.gate.Ledger.Begin(p.Caller.Tenant)
+	op, found := draft.Op, p.found
 	if draft.Stored() && !tx.Now().Before(op.ExpiresAt) {
-		return nil, store.ErrConflict // it ran out while its facts were loading
+		return nil, store.ErrConflict // it expired while its facts were loading
 	}
-	step(tx, op)
+	move(op, tx.Now())
 	tx.Charge(op, limits...)
-	pl.controls.Unchanged(tx)
-	for _, replaced := range pl.replaced {
+	p.controls.Unchanged(tx)
+	for _, replaced := range p.keys.replaced {
 		replaced.Unchanged(tx)
 	}
-	if pl.lock != nil && pl.tool.Lock.Resource.Keyless {
+	if found.lock != nil && p.tool.Lock.Resource.Keyless {
 		tx.NoteLatest(op)
 	}
 	if !draft.Stored() {
-		pl.claims.take(tx, op, pl.replaced)
-		limits = append(limits, pl.count(tx, 0)...)
-	} else if pl.task != nil {
-		pl.task.Unchanged(tx)
+		p.keys.take(tx, op)
+		limits = append(limits, p.chargeTask(tx, found, 0)...)
+	} else if found.task != nil {
+		found.task.Unchanged(tx)
 	}
-	if approval := pl.tool.Approval; approval != nil {
-		op.Show(approval.Role)
-	}
-	record := tx.Record(pl.record())
+	op.Show(p.tool.Rules.Quorum.Role)
+	record := tx.Record(p.record(found))
 	record.Verdict, record.Reasons = verdict, op.Reasons
 	op.Stamp(record)
 	if op.Claimed {
 		tx.Record(op.Record(audit.Send))
-		tx.Save(draft, pl.lock)
+		tx.Save(draft, found.lock)
 	} else {
 		tx.Save(draft, nil)
 	}
@@ -206,9 +186,12 @@ func (pl *placement) commit(ctx context.Context, verdict string, limits []operat
 		return nil, overLimit(limit)
 	}
 	if errors.Is(err, ledger.ErrInDoubt) {
-		pl.gate.Log.Error("an operation may or may not be stored", "operation_id", op.ID, "error", err)
-		return nil, &problem.Problem{Code: problem.Unavailable, OperationID: op.ID,
-			Detail: "The gateway could not confirm that it stored this call. To learn whether it did, repeat the call unchanged or ask for this operation."}
+		p.gate.Log.Error("an operation may or may not be stored", "operation_id", op.ID, "error", err)
+		return nil, &problem.Problem{
+			Code: problem.Unavailable, OperationID: op.ID,
+			Detail: "The gateway could not confirm that it stored this call. " +
+				"To learn whether it did, repeat the call unchanged or ask for this operation.",
+		}
 	}
 	return draft, err
 }

@@ -80,7 +80,7 @@ type Controls struct {
 // one read. Each joins it before it begins, and so sees all that was committed
 // before the call arrived.
 func (l *Ledger) Controls(ctx context.Context, tenant string) (*Controls, error) {
-	if l.Unshared {
+	if l.options.SeparateReads {
 		return l.readControls(ctx, tenant)
 	}
 	read := sync.OnceValues(func() (*Controls, error) {

@@ -63,5 +63,5 @@ func (tx *Tx) Call(task *Doc[Task], tool, call string) {
 		task.Unchanged(tx)
 		return
 	}
-	(&Doc[Task]{task.Key, task.Version, Task{called}}).Put(tx, store.Put{Expires: time.Now().Add(tx.ledger.Retention)})
+	(&Doc[Task]{task.Key, task.Version, Task{called}}).Put(tx, store.Put{Expires: time.Now().Add(tx.ledger.Retention())})
 }

@@ -77,7 +77,7 @@ func (b *binding) check(version string) error {
 // explainConflict tells a lost race, which is worth another try, from a lost store.
 func (tx *Tx) explainConflict(ctx context.Context) error {
 	if tx.bound != nil {
-		records, err := tx.ledger.Store.Get(ctx, tx.commit.Tenant, store.Identity)
+		records, err := tx.ledger.store.Get(ctx, tx.commit.Tenant, store.Identity)
 		if err == nil && tx.bound.check(records[0].Version) != nil {
 			return ErrOtherStore
 		}

@@ -27,26 +27,53 @@ import (
 // ErrInDoubt marks a commit that may or may not have been stored.
 var ErrInDoubt = errors.New("the store did not confirm a commit")
 
-// Ledger is safe for concurrent use. Set its fields before the first Tx.
-type Ledger struct {
-	Store     store.Store
+// Options are what a Ledger needs besides its store. Only Now is required.
+type Options struct {
 	Now       func() time.Time
-	Retention time.Duration // of finished operations
+	Retention time.Duration // how long finished operations are kept
 
-	// Unshared gives each call its own read of the controls. Which calls share one
-	// is the scheduler's choice, and a history that must replay cannot depend on that.
-	Unshared bool
-
-	// OnRecord sees each audit record once it is durable.
+	// Outboxes add their records to each commit in which an operation enters a new state.
+	Outboxes []Outbox
+	// OnRecord functions see each audit record once it is durable.
 	OnRecord []func(*audit.Record)
-	// OnState may add to the Tx in which an operation enters a state.
-	OnState []func(*Tx, *operation.Operation)
-	// OnDue is told when a commit has made work due at once.
+	// OnDue is called when a commit has put work in a queue that is due at once.
 	OnDue func(queue string)
+
+	// SeparateReads gives each call its own read of the controls. Normally calls that
+	// arrive together share one read, and the scheduler decides which calls those are.
+	// A simulation that must replay exactly cannot depend on that.
+	SeparateReads bool
+}
+
+// Outbox stores messages about an operation's new state in the same commit as that state.
+type Outbox func(*Tx, *operation.Operation)
+
+// Ledger reads and changes the gateway's state. It is safe for concurrent use.
+type Ledger struct {
+	store   store.Store
+	options Options
 
 	bound    atomic.Pointer[binding] // nil for a command, which acts on whatever store it is given
 	watchers watchers
 	boarding sync.Map // tenant → the read of its Controls that has not begun
+}
+
+// New returns a ledger that keeps its records in a store.
+func New(s store.Store, options Options) *Ledger { return &Ledger{store: s, options: options} }
+
+// Now returns the time on the gateway's clock.
+func (l *Ledger) Now() time.Time { return l.options.Now() }
+
+// Retention returns how long finished operations are kept.
+func (l *Ledger) Retention() time.Duration { return l.options.Retention }
+
+// Ready returns an error if the store cannot commit, or is not the store that the gateway started on.
+func (l *Ledger) Ready(ctx context.Context) error {
+	if err := l.store.Ping(ctx); err != nil {
+		return fmt.Errorf("the store cannot commit: %w", err)
+	}
+	_, err := l.Controls(ctx, store.Platform)
+	return err
 }
 
 // Doc is a record as it was read. An absent one has no Version, and a zero Value.
@@ -78,13 +105,13 @@ func Get[T any](ctx context.Context, l *Ledger, tenant, key string) (*Doc[T], er
 
 // GetAll reads records of one type, in one trip to the store.
 func GetAll[T any](ctx context.Context, l *Ledger, tenant string, keys ...string) ([]*Doc[T], error) {
-	records, err := l.Store.Get(ctx, tenant, keys...)
+	records, err := l.store.Get(ctx, tenant, keys...)
 	return decodeAll[T](records, err)
 }
 
 // List reads a page of a list, the greatest key first.
 func List[T any](ctx context.Context, l *Ledger, q store.Query) ([]*Doc[T], error) {
-	records, err := l.Store.List(ctx, q)
+	records, err := l.store.List(ctx, q)
 	return decodeAll[T](records, err)
 }
 
@@ -173,10 +200,10 @@ func (tx *Tx) Commit(ctx context.Context) error {
 		return tx.err
 	}
 	ctx, l := context.WithoutCancel(ctx), tx.ledger
-	err := l.Store.Commit(ctx, &tx.commit)
+	err := l.store.Commit(ctx, &tx.commit)
 	if err != nil && !store.Refused(err) {
 		// The commit has its own id, so if only the answer was lost this is harmless.
-		if err = l.Store.Commit(ctx, &tx.commit); err != nil && !store.Refused(err) {
+		if err = l.store.Commit(ctx, &tx.commit); err != nil && !store.Refused(err) {
 			return fmt.Errorf("%w: %w", ErrInDoubt, err)
 		}
 	}
@@ -193,21 +220,14 @@ func (tx *Tx) announce() {
 	for _, done := range tx.committed {
 		done()
 	}
-	for _, observe := range tx.ledger.OnRecord {
+	for _, observe := range tx.ledger.options.OnRecord {
 		for _, r := range tx.records {
 			observe(r)
 		}
 	}
-	if i := slices.IndexFunc(tx.commit.Puts, func(p store.Put) bool { return p.Queue != "" && !p.Due.After(tx.commit.Now) }); i >= 0 && tx.ledger.OnDue != nil {
-		tx.ledger.OnDue(tx.commit.Puts[i].Queue)
+	if i := slices.IndexFunc(tx.commit.Puts, func(p store.Put) bool { return p.Queue != "" && !p.Due.After(tx.commit.Now) }); i >= 0 && tx.ledger.options.OnDue != nil {
+		tx.ledger.options.OnDue(tx.commit.Puts[i].Queue)
 	}
-}
-
-// Audit stores a record that goes with no other change.
-func (l *Ledger) Audit(ctx context.Context, r *audit.Record) error {
-	tx := l.Begin(r.Tenant)
-	tx.Record(r)
-	return tx.Commit(ctx)
 }
 
 // Retry repeats a read-and-commit for as long as someone else gets in first.

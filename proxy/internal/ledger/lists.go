@@ -51,6 +51,11 @@ func listsOf(op *operation.Operation) []string {
 	return lists
 }
 
+// Count returns the length of a list across all tenants.
+func (l *Ledger) Count(ctx context.Context, list string) (int64, error) {
+	return l.store.Count(ctx, store.AnyTenant, list)
+}
+
 // Operations returns a page of a list, the newest first, from an id on.
 func (l *Ledger) Operations(ctx context.Context, tenant, list, from string, limit int) ([]*Entry, error) {
 	q := store.Query{Tenant: tenant, List: list, Limit: limit}

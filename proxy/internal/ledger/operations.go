@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -105,15 +106,28 @@ func (l *Ledger) Lock(ctx context.Context, tenant string, r operation.Resource) 
 	return Get[operation.Lock](ctx, l, tenant, "lock/"+exactjson.Key(r.Kind, r.ID))
 }
 
+// Used returns the present sum of each of a tenant's counters.
+func (l *Ledger) Used(ctx context.Context, tenant string, counters ...string) ([]int64, error) {
+	return l.store.Sums(ctx, tenant, l.Now(), counters...)
+}
+
 // Charge adds limits' charges. An operation, if not nil, remembers them, so that
 // they are given back to the buckets that they went to.
 func (tx *Tx) Charge(op *operation.Operation, limits ...operation.Limit) {
 	for _, limit := range limits {
-		tx.Add(limit.Add(1, limit.Max))
+		tx.Add(addFor(limit.Charge, limit.Amount, limit.Max))
 		if op != nil {
 			op.Charges = append(op.Charges, limit.Charge)
 		}
 	}
+}
+
+// addFor returns the change to a charge's counter. A negative amount gives the charge back.
+func addFor(c operation.Charge, amount, limit int64) store.Add {
+	if limit == operation.Unbounded {
+		limit = store.Unbounded
+	}
+	return store.Add{Counter: c.Counter, Amount: amount, Until: cmp.Or(c.Until, store.Forever), Max: limit}
 }
 
 // Save stores a draft, and with it all that follows from its state: its lists,
@@ -121,7 +135,7 @@ func (tx *Tx) Charge(op *operation.Operation, limits ...operation.Limit) {
 func (tx *Tx) Save(e *Entry, lock *Lock) {
 	op := e.Op
 	for _, charge := range op.Release() {
-		tx.Add(charge.Add(-1, store.Unbounded))
+		tx.Add(addFor(charge, -charge.Amount, operation.Unbounded))
 	}
 	if lock != nil {
 		lock = &Lock{lock.Key, lock.Version, lock.Value.After(op)}
@@ -132,7 +146,7 @@ func (tx *Tx) Save(e *Entry, lock *Lock) {
 		lock.Put(tx, place)
 	}
 	if op.State != e.state {
-		for _, entered := range tx.ledger.OnState {
+		for _, entered := range tx.ledger.options.Outboxes {
 			entered(tx, op)
 		}
 	}
@@ -143,7 +157,7 @@ func (tx *Tx) Save(e *Entry, lock *Lock) {
 	case !op.Due.IsZero():
 		place.Queue = ReconcileQueue
 	case op.State.Final():
-		place.Queue, place.Due = PurgeQueue, op.KeepUntil(tx.ledger.Retention)
+		place.Queue, place.Due = PurgeQueue, op.KeepUntil(tx.ledger.Retention())
 	}
 	(&Doc[*operation.Operation]{operationPrefix + op.ID, e.version, op}).Put(tx, place)
 	tx.committed = append(tx.committed, func() {
@@ -203,7 +217,7 @@ func (l *Ledger) Purge(ctx context.Context, ref store.Ref) error {
 		return err
 	}
 	tx := l.Begin(ref.Tenant)
-	if !e.Op.State.Final() || tx.Now().Before(e.Op.KeepUntil(l.Retention)) {
+	if !e.Op.State.Final() || tx.Now().Before(e.Op.KeepUntil(l.Retention())) {
 		tx.Save(e, nil) // the retention has grown since it was queued
 		return tx.Commit(ctx)
 	}

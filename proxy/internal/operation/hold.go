@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"countersign/proxy/internal/identity"
-	"countersign/proxy/internal/policy/catalog"
-	"countersign/proxy/internal/policy/engine"
 	"countersign/proxy/internal/value/money"
 )
 
@@ -31,29 +29,24 @@ type Hold struct {
 	Delay  time.Duration `json:"delay,omitempty"`
 }
 
-// Answerable reports whether anyone could approve the hold. If not, the call is refused.
-func (h Hold) Answerable() bool { return h.Self || h.Role != "" }
-
-func holdUnder(reason string, a *catalog.Approval) Hold {
-	if a == nil {
-		return Hold{Reason: reason, Count: 1}
-	}
-	return Hold{Reason: reason, Role: a.Role, Self: a.Self, Count: max(a.Count, 1), Delay: a.Delay}
+// Answerable reports whether each of the holds names someone who could approve it. If not, the call is refused.
+func Answerable(holds []Hold) bool {
+	return !slices.ContainsFunc(holds, func(h Hold) bool { return !h.Self && h.Role == "" })
 }
 
 // Holds returns what a granted call must wait for, apart from its limits.
-func Holds(tool *catalog.Tool, decision engine.Decision, spend *identity.Spend, amount *money.Amount) []Hold {
+func (r *Rules) Holds(autoApproved bool, requested []Hold, spend *identity.Spend, amount *money.Amount) []Hold {
 	var holds []Hold
 	add := func(h Hold) {
 		if !slices.Contains(holds, h) {
 			holds = append(holds, h)
 		}
 	}
-	if tool.Risk == catalog.Irreversible && len(decision.AutoApprovals) == 0 {
-		add(holdUnder(NotAutoApproved, tool.Approval))
+	if r.Irreversible && !autoApproved {
+		add(r.Quorum.holdFor(NotAutoApproved))
 	}
-	for _, asked := range decision.Holds {
-		h := holdUnder(asked.Reason, tool.Approval)
+	for _, asked := range requested {
+		h := r.Quorum.holdFor(asked.Reason)
 		if asked.Role != "" || asked.Self {
 			h = Hold{Reason: asked.Reason, Role: asked.Role, Self: asked.Self, Count: 1}
 		}
@@ -65,10 +58,10 @@ func Holds(tool *catalog.Tool, decision engine.Decision, spend *identity.Spend, 
 		return holds
 	}
 	if amount.Currency != spend.Currency || (spend.MaxAmount != nil && amount.Minor > *spend.MaxAmount) {
-		add(holdUnder(OverMaxAmount, tool.Approval))
+		add(r.Quorum.holdFor(OverMaxAmount))
 	}
 	if amount.Payee != "" && !spend.Knows(amount.Payee) {
-		add(holdUnder(NewPayee, tool.Approval))
+		add(r.Quorum.holdFor(NewPayee))
 	}
 	return holds
 }

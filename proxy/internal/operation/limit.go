@@ -2,15 +2,21 @@ package operation
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"countersign/proxy/internal/identity"
-	"countersign/proxy/internal/policy/catalog"
-	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/value/exactjson"
 	"countersign/proxy/internal/value/money"
+)
+
+const (
+	// MaxCount is the largest limit. Stores add exactly up to twice this number.
+	MaxCount = 1 << 52
+	// Unbounded is the Max of a limit that every charge fits in.
+	Unbounded = -1
 )
 
 // The reasons of limits that are not budgets.
@@ -40,29 +46,24 @@ type Charge struct {
 	Measure Measure   `json:"measure"`
 }
 
-// Add returns the change to the store that makes a charge, or with sign -1 undoes it.
-func (c Charge) Add(sign, limit int64) store.Add {
-	return store.Add{Counter: c.Counter, Amount: sign * c.Amount, Until: cmp.Or(c.Until, store.Forever), Max: limit}
-}
-
 // Limit is a charge that a call would make, and what happens if it does not fit.
 type Limit struct {
 	Charge
-	Max    int64 // or store.Unbounded
+	Max    int64 // or Unbounded
 	Reason string
 	Hold   *Hold // nil if the call is refused instead
 
 	// For showing a budget's use.
-	Budget   *catalog.Budget
+	Budget   string
 	Currency string
 	Of       []string // the values of its `per`
 }
 
 // Fits reports whether the charge fits in a counter that holds used.
-func (l Limit) Fits(used int64) bool { return l.Max == store.Unbounded || l.Amount <= l.Max-used }
+func (l Limit) Fits(used int64) bool { return l.Max == Unbounded || l.Amount <= l.Max-used }
 
 // Lift lets the charge be made whatever the counter holds.
-func (l *Limit) Lift() { l.Max = store.Unbounded }
+func (l *Limit) Lift() { l.Max = Unbounded }
 
 // Release takes off the charges that the state no longer warrants, and returns them.
 func (o *Operation) Release() []Charge {
@@ -88,11 +89,11 @@ func (o *Operation) Release() []Charge {
 }
 
 // limits returns what a send of the operation would be charged to now.
-func (o *Operation) limits(tool *catalog.Tool, now time.Time) []Limit {
-	use := Use{Tool: tool, Caller: &o.Caller, Amount: o.Amount, Now: now}
-	if load := tool.Counted(); load != nil {
-		id, _ := exactjson.Lookup(o.Facts, load.Name, "id")
-		use.Resource.Kind = load.Resource.StoredAs()
+func (o *Operation) limits(rules *Rules, now time.Time) []Limit {
+	use := Use{Rules: rules, Caller: &o.Caller, Amount: o.Amount, Now: now}
+	if rules.CountedFact != "" {
+		id, _ := exactjson.Lookup(o.Facts, rules.CountedFact, "id")
+		use.Resource.Kind = rules.CountedKind
 		use.Resource.ID, _ = exactjson.Text(id)
 	}
 	return use.Limits()
@@ -100,8 +101,8 @@ func (o *Operation) limits(tool *catalog.Tool, now time.Time) []Limit {
 
 // Owed returns the charges for a send that turns out to have happened. They are
 // made even past their limits, because it is too late to refuse.
-func (o *Operation) Owed(tool *catalog.Tool, now time.Time) []Limit {
-	owed := o.limits(tool, now)
+func (o *Operation) Owed(rules *Rules, now time.Time) []Limit {
+	owed := o.limits(rules, now)
 	for i := range owed {
 		owed[i].Lift()
 	}
@@ -110,9 +111,9 @@ func (o *Operation) Owed(tool *catalog.Tool, now time.Time) []Limit {
 
 // Renew takes off the budget charges whose windows have ended, and returns the
 // limits that make them again. Money that a resend moves counts when it moves.
-func (o *Operation) Renew(tool *catalog.Tool, now time.Time) []Limit {
+func (o *Operation) Renew(rules *Rules, now time.Time) []Limit {
 	var renewed []Limit
-	for _, limit := range o.limits(tool, now) {
+	for _, limit := range o.limits(rules, now) {
 		lapsed := func(c Charge) bool { return c.Counter == limit.Counter && c.Measure == Spent && !now.Before(c.Until) }
 		if !slices.ContainsFunc(o.Charges, lapsed) {
 			continue
@@ -127,7 +128,7 @@ func (o *Operation) Renew(tool *catalog.Tool, now time.Time) []Limit {
 
 // Use is a granted call, as limits count it.
 type Use struct {
-	Tool     *catalog.Tool
+	Rules    *Rules
 	Caller   *identity.Principal
 	Resource Resource
 	Amount   *money.Amount
@@ -137,20 +138,11 @@ type Use struct {
 // Limits returns the budgets and the daily cap that the call is charged to.
 func (u Use) Limits() []Limit {
 	var limits []Limit
-	for _, b := range u.Tool.Budgets {
-		if b.Amount != nil {
-			// A currency that is not listed has a limit of zero, so it is over.
-			limits = append(limits, u.budget(b, u.Amount.Currency, u.charge(Spent, u.Amount.Minor, b.Window), b.Amount[u.Amount.Currency]))
-		}
-		if b.Calls != nil {
-			limits = append(limits, u.budget(b, "", u.charge(Spent, 1, b.Window), *b.Calls))
-		}
-		if b.InFlight != nil {
-			limits = append(limits, u.budget(b, "", Charge{Amount: 1, Measure: InFlight}, *b.InFlight))
-		}
+	for _, b := range u.Rules.Budgets {
+		limits = append(limits, u.BudgetLimits(b)...)
 	}
 	if spend := u.Caller.Spend; spend != nil && u.Amount != nil {
-		hold := holdUnder(OverDailyCap, u.Tool.Approval)
+		hold := u.Rules.Quorum.holdFor(OverDailyCap)
 		daily := Limit{Charge: u.charge(Spent, u.Amount.Minor, 24*time.Hour), Max: bound(spend.DailyCap), Reason: OverDailyCap, Hold: &hold}
 		daily.Counter = "spend/" + u.Caller.Delegation() + "/" + u.Amount.Currency
 		limits = append(limits, daily)
@@ -158,9 +150,42 @@ func (u Use) Limits() []Limit {
 	return limits
 }
 
+// BudgetLimits returns the counters of one budget that the call is charged to.
+func (u Use) BudgetLimits(b Budget) []Limit {
+	var limits []Limit
+	if b.Amount != nil {
+		// A currency that the budget does not list has a limit of zero, so any amount exceeds it.
+		limits = append(limits, u.budget(b, u.Amount.Currency, u.charge(Spent, u.Amount.Minor, b.Window), b.Amount[u.Amount.Currency]))
+	}
+	if b.Calls != nil {
+		limits = append(limits, u.budget(b, "", u.charge(Spent, 1, b.Window), *b.Calls))
+	}
+	if b.InFlight != nil {
+		limits = append(limits, u.budget(b, "", Charge{Amount: 1, Measure: InFlight}, *b.InFlight))
+	}
+	return limits
+}
+
+// TenantLimits returns each counter of a budget that a whole tenant shares. It returns
+// nothing for a budget with a `per`, whose counters cannot be listed in advance.
+func (b Budget) TenantLimits() []Limit {
+	if len(b.Per) > 0 {
+		return nil
+	}
+	var limits []Limit
+	for _, currency := range append(slices.Sorted(maps.Keys(b.Amount)), "") { // counts of calls have no currency
+		for _, limit := range (Use{Rules: &Rules{}, Amount: &money.Amount{Currency: currency}}).BudgetLimits(b) {
+			if limit.Currency == currency {
+				limits = append(limits, limit)
+			}
+		}
+	}
+	return limits
+}
+
 func bound(limit *int64) int64 {
 	if limit == nil {
-		return store.Unbounded
+		return Unbounded
 	}
 	return *limit
 }
@@ -169,15 +194,15 @@ func bound(limit *int64) int64 {
 // few buckets and a limit is never passed.
 func (u Use) charge(measure Measure, amount int64, window time.Duration) Charge {
 	step := max((window / 60).Truncate(time.Second), time.Second)
-	return Charge{Amount: min(amount, catalog.MaxCount), Until: u.Now.Add(window).Truncate(step).Add(step), Measure: measure}
+	return Charge{Amount: min(amount, MaxCount), Until: u.Now.Add(window).Truncate(step).Add(step), Measure: measure}
 }
 
 // budget names its counter by the budget's oldest name and subject alone, so that what
 // was used outlives a change to its limit, its window or its tools.
-func (u Use) budget(b *catalog.Budget, currency string, charge Charge, limit int64) Limit {
-	l := Limit{Charge: charge, Max: limit, Reason: "budget:" + b.Name, Budget: b, Currency: currency}
-	key := []any{b.StoredAs(), string(charge.Measure), currency}
-	for _, per := range b.CountsBy() {
+func (u Use) budget(b Budget, currency string, charge Charge, limit int64) Limit {
+	l := Limit{Charge: charge, Max: limit, Reason: "budget:" + b.Name, Budget: b.Name, Currency: currency}
+	key := []any{b.StoredAs, string(charge.Measure), currency}
+	for _, per := range b.Per {
 		switch per {
 		case "subject":
 			key, l.Of = append(key, per, u.Caller.Issuer, u.Caller.Subject), append(l.Of, u.Caller.Subject)
@@ -192,8 +217,8 @@ func (u Use) budget(b *catalog.Budget, currency string, charge Charge, limit int
 		}
 	}
 	l.Counter = "budget/" + exactjson.Key(key...)
-	if !b.Denies() {
-		hold := holdUnder(l.Reason, cmp.Or(b.Approval, u.Tool.Approval))
+	if !b.Denies {
+		hold := cmp.Or(b.Quorum, u.Rules.Quorum).holdFor(l.Reason)
 		l.Hold = &hold
 	}
 	return l

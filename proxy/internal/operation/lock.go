@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 	"time"
-
-	"countersign/proxy/internal/policy/catalog"
 )
 
 // Lock is what the gateway knows of one resource's writes. Its version in the
@@ -38,11 +36,11 @@ func (l Lock) After(o *Operation) Lock {
 	}
 	delete(l.Unsettled, o.ID)
 	if o.State.Unsettled() {
-		take := Reservation{Pending: o.State == Pending, Tool: o.ToolKey()}
+		reserved := Reservation{Pending: o.State == Pending, Tool: o.ToolKey()}
 		if o.Amount != nil {
-			take.Minor = o.Amount.Minor
+			reserved.Minor = o.Amount.Minor
 		}
-		l.Unsettled = with(l.Unsettled, o.ID, take)
+		l.Unsettled = with(l.Unsettled, o.ID, reserved)
 	}
 	if o.StoppedByPerson() {
 		l.Rejected = with(maps.Clone(l.Rejected), o.ToolKey(), o.FinishedAt)
@@ -61,18 +59,18 @@ func with[V any](m map[string]V, key string, value V) map[string]V {
 // Holds returns what an irreversible call must wait for because of earlier calls
 // of its tool on this resource. An agent that is told "no" or "not known" tends to
 // ask again in other words, which `unique_by` does not recognize.
-func (l Lock) Holds(tool *catalog.Tool, now time.Time) (holds []Hold) {
-	if tool.Risk != catalog.Irreversible {
+func (l Lock) Holds(rules *Rules, now time.Time) (holds []Hold) {
+	if !rules.Irreversible {
 		return nil
 	}
-	for id, take := range l.Unsettled {
-		if id != l.Sender && !take.Pending && (take.Tool == "" || tool.IsCalled(take.Tool)) {
-			holds = append(holds, holdUnder(EarlierUnknown, tool.Approval))
+	for id, reserved := range l.Unsettled {
+		if id != l.Sender && !reserved.Pending && (reserved.Tool == "" || rules.isCalled(reserved.Tool)) {
+			holds = append(holds, rules.Quorum.holdFor(EarlierUnknown))
 			break
 		}
 	}
-	if slices.ContainsFunc(tool.AllNames(), func(name string) bool { return now.Before(l.Rejected[name].Add(RejectionLasts)) }) {
-		holds = append(holds, holdUnder(AfterRejection, tool.Approval))
+	if slices.ContainsFunc(rules.AllNames, func(name string) bool { return now.Before(l.Rejected[name].Add(RejectionLasts)) }) {
+		holds = append(holds, rules.Quorum.holdFor(AfterRejection))
 	}
 	return holds
 }
@@ -83,11 +81,11 @@ func (l Lock) Idle() bool { return l.Sender == "" && len(l.Unsettled) == 0 }
 // Covers reports whether a balance, less what is unsettled, has room for an
 // amount. While a send is under way the balance may or may not include it, so
 // only the balance itself can say no; the claim will ask again.
-func (l Lock) Covers(minor, balance int64, amount *catalog.Amount) bool {
+func (l Lock) Covers(minor, balance int64, includesPending bool) bool {
 	if l.Sender == "" {
-		for _, take := range l.Unsettled {
-			if !take.Pending || !amount.IncludesPending {
-				balance = max(balance, math.MinInt64+take.Minor) - take.Minor
+		for _, reserved := range l.Unsettled {
+			if !reserved.Pending || !includesPending {
+				balance = max(balance, math.MinInt64+reserved.Minor) - reserved.Minor
 			}
 		}
 	}

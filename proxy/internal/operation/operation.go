@@ -15,8 +15,6 @@ import (
 	"github.com/google/uuid"
 
 	"countersign/proxy/internal/identity"
-	"countersign/proxy/internal/policy/catalog"
-	"countersign/proxy/internal/upstream"
 	"countersign/proxy/internal/value/exactjson"
 	"countersign/proxy/internal/value/money"
 )
@@ -87,7 +85,7 @@ type Proposal struct {
 	Lock      Resource            `json:"lock,omitzero"`
 	Amount    *money.Amount       `json:"amount,omitempty"`
 	Summary   string              `json:"summary,omitempty"`
-	Request   upstream.Request    `json:"request"`
+	Request   Request             `json:"request"`
 	Account   map[string]string   `json:"account,omitempty"` // those of its headers that are the operator's
 	Terms     Terms               `json:"terms"`
 }
@@ -98,32 +96,30 @@ type Resource struct {
 	ID   string `json:"id"`
 }
 
-// Terms are the tool's times, kept so that they hold whatever the policy becomes.
-type Terms struct {
-	Expires      time.Duration `json:"expires"`
-	UniqueFor    time.Duration `json:"unique_for,omitempty"`
-	ResendWithin time.Duration `json:"resend_within,omitempty"`
-	Watch        time.Duration `json:"watch,omitempty"`
+// Request is everything that is sent upstream, except for credentials. It has the
+// same fields as upstream.Request, so the compiler checks that converting one to
+// the other leaves nothing out.
+type Request struct {
+	Upstream string            `json:"upstream"`
+	Method   string            `json:"method"`
+	Base     string            `json:"base"`
+	Path     string            `json:"path"` // escaped, with its query
+	Header   map[string]string `json:"headers,omitempty"`
+	Body     string            `json:"body,omitempty"`
 }
 
-// TermsOf returns a tool's.
-func TermsOf(tool *catalog.Tool) Terms {
-	terms := Terms{Expires: tool.Expires(), UniqueFor: tool.UniqueFor, Watch: tool.Reconcile.Watch}
-	if resend := tool.Reconcile.Resend; resend != nil {
-		terms.ResendWithin = resend.Within
-	}
-	return terms
-}
+// URL returns the address that the request goes to.
+func (r *Request) URL() string { return r.Base + r.Path }
 
 // New returns an operation that has no proposal and no state yet.
-func New(caller *identity.Principal, tool *catalog.Tool, environment, requestID string, now time.Time) *Operation {
+func New(caller *identity.Principal, rules *Rules, environment, requestID string, now time.Time) *Operation {
 	id := uuid.Must(uuid.NewV7()) // ordered by time, so lists are too
 	o := &Operation{
 		ID: "op_" + hex.EncodeToString(id[:]), Key: uuid.NewString(), RequestID: requestID,
-		Environment: environment, Caller: *caller, Tool: tool.Name, Revision: 1, CreatedAt: now,
+		Environment: environment, Caller: *caller, Tool: rules.Name, Revision: 1, CreatedAt: now,
 	}
-	if len(tool.Was) > 0 {
-		o.ToolWas = tool.StoredAs()
+	if rules.StoredAs != rules.Name {
+		o.ToolWas = rules.StoredAs
 	}
 	return o
 }

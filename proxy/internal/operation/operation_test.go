@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"countersign/proxy/internal/identity"
-	"countersign/proxy/internal/policy/catalog"
-	"countersign/proxy/internal/upstream"
 	"countersign/proxy/internal/value/exactjson"
 	"countersign/proxy/internal/value/money"
 )
@@ -26,7 +24,7 @@ func example() (*Operation, *Proposal) {
 		Args:   exactjson.Object{"amount": json.Number("1.50e2")},
 		Facts:  exactjson.Object{"order": exactjson.Object{"id": "O-1"}},
 		Amount: &money.Amount{Minor: 150_00, Currency: "USD"},
-		Request: upstream.Request{
+		Request: Request{
 			Method: "POST", Base: "https://shop.example.com", Path: "/orders/O-1/refunds",
 			Header: map[string]string{"Idempotency-Key": "k"}, Body: `{"amount":"150.00"}`,
 		},
@@ -50,7 +48,7 @@ func TestDigestIsOfTheDocumentedForm(t *testing.T) {
 
 func TestUnsettledAmountsCannotWrapTheBalance(t *testing.T) {
 	lock := Lock{Unsettled: map[string]Reservation{"a": {Minor: math.MaxInt64}, "b": {Minor: math.MaxInt64}, "c": {Minor: 5}}}
-	if lock.Covers(1, 2, &catalog.Amount{}) {
+	if lock.Covers(1, 2, false) {
 		t.Error("the balance wrapped around")
 	}
 }
@@ -79,8 +77,8 @@ func (w *walk) step() {
 	const timeout = 10 * time.Second
 	op, now := w.op, w.now
 	sam := &identity.Person{User: identity.User{Subject: "sam", Tenant: "acme"}, Roles: []string{"supervisor"}}
-	verdicts := []catalog.Verdict{catalog.Succeeded, catalog.Pending, catalog.Failed, catalog.Refused, catalog.Retry, catalog.Unknown, catalog.Unknown, catalog.Unknown}
-	seen := catalog.Observation{Verdict: verdicts[w.IntN(len(verdicts))]}
+	verdicts := []Verdict{SeenSucceeded, SeenPending, SeenFailed, SeenRefused, SeenRetry, SeenUnknown, SeenUnknown, SeenUnknown}
+	seen := Observation{Verdict: verdicts[w.IntN(len(verdicts))]}
 	switch roll, ready := w.IntN(40), op.State == "" || op.State == Queued; {
 	case roll < 4 && ready:
 		op.Hold(w.proposal, []Hold{{Reason: "large", Role: "supervisor", Count: 1}}, now)
@@ -92,7 +90,7 @@ func (w *walk) step() {
 		op.ClaimResend(timeout, now)
 	case roll < 12 && op.SendAttempts > 0:
 		attempt := 1 + w.IntN(op.SendAttempts)
-		if op.State == Sending && attempt == op.SendAttempts && (seen.Verdict == catalog.Retry || seen.Verdict == catalog.Refused) {
+		if op.State == Sending && attempt == op.SendAttempts && (seen.Verdict == SeenRetry || seen.Verdict == SeenRefused) {
 			w.mayHave = false
 		}
 		op.Sent(attempt, seen, now)

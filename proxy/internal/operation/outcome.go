@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"countersign/proxy/internal/identity"
-	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/value/problem"
 )
 
@@ -53,35 +52,35 @@ func (o *Operation) SendBy() time.Time { return o.Deadline.Add(-Grace / 2) }
 // may have left only just now. What it saw still settles an unknown outcome, and
 // overturns a failure that was only presumed. Sent reports whether it did the
 // latter; the caller must then make the operation's charges again.
-func (o *Operation) Sent(attempt int, seen catalog.Observation, now time.Time) (corrected bool) {
+func (o *Operation) Sent(attempt int, seen Observation, now time.Time) (corrected bool) {
 	late := attempt != o.SendAttempts || !o.Claimed || !now.Before(o.Deadline)
-	mayHaveEffect := !slices.Contains([]catalog.Verdict{catalog.Retry, catalog.Refused, catalog.Failed}, seen.Verdict)
+	mayHaveEffect := !slices.Contains([]Verdict{SeenRetry, SeenRefused, SeenFailed}, seen.Verdict)
 	if late && mayHaveEffect {
 		o.LastSentAt = now // so that `absent_after` starts again
 	}
 	if attempt == o.SendAttempts {
 		o.Claimed = false
 	}
-	if attempt == o.SendAttempts && stateOf(seen.Verdict) != Unknown {
+	if attempt == o.SendAttempts && seen.Verdict.state() != Unknown {
 		o.Deadline, o.Status = time.Time{}, seen.Status // the upstream has answered for this key
 	}
 	first := o.State == Sending && attempt == o.SendAttempts
 	switch {
-	case first && seen.Verdict == catalog.Retry:
+	case first && seen.Verdict == SeenRetry:
 		o.move(Queued, Event{At: now, Note: cmp.Or(seen.Note, fmt.Sprintf("the upstream did nothing (status %d)", seen.Status))}, "upstream_unavailable")
 		o.SentAt, o.LastSentAt, o.Deadline = time.Time{}, time.Time{}, time.Time{}
 		o.Due = earlier(later(now.Add(backoff(o.SendAttempts, time.Second, time.Minute)), seen.RetryAt), o.ExpiresAt)
-	case first && seen.Verdict == catalog.Refused:
+	case first && seen.Verdict == SeenRefused:
 		o.move(Failed, Event{At: now, Note: fmt.Sprintf("the upstream refused it (status %d)", seen.Status)})
 	case first:
-		o.become(stateOf(seen.Verdict), seen, now)
+		o.become(seen.Verdict.state(), seen, now)
 	case !o.Claimed && o.State == Unknown:
 		// The refusal of a resend says nothing about the send before it.
 		o.Saw(seen, now)
 	case o.Presumed && mayHaveEffect:
 		seen.Note = "it had been called failed, and then its sender reported back"
 		o.Corrections++
-		o.become(stateOf(seen.Verdict), seen, now)
+		o.become(seen.Verdict.state(), seen, now)
 		return true
 	}
 	return false
@@ -92,54 +91,42 @@ func (o *Operation) Sent(attempt int, seen catalog.Observation, now time.Time) (
 func (o *Operation) Abandon(now time.Time) {
 	o.Claimed, o.Due = false, now
 	if o.State == Sending {
-		o.become(Unknown, catalog.Observation{Note: "the send was cut off"}, now)
+		o.become(Unknown, Observation{Note: "the send was cut off"}, now)
 		o.Due = now
 	}
 }
 
-func stateOf(v catalog.Verdict) State {
-	switch v {
-	case catalog.Succeeded:
-		return Succeeded
-	case catalog.Pending:
-		return Pending
-	case catalog.Failed, catalog.Absent:
-		return Failed
-	}
-	return Unknown
-}
-
 // Saw applies a lookup, or the reply to a resend. It reports whether the state changed.
-func (o *Operation) Saw(seen catalog.Observation, now time.Time) bool {
+func (o *Operation) Saw(seen Observation, now time.Time) bool {
 	o.Nudged = false
-	to := stateOf(seen.Verdict)
+	to := seen.Verdict.state()
 	switch {
 	case to == Failed && now.Before(o.Deadline):
 		o.Due = o.Deadline
 		return false
-	case to == Unknown, to == o.State, o.State == Succeeded && seen.Verdict != catalog.Failed:
+	case to == Unknown, to == o.State, o.State == Succeeded && seen.Verdict != SeenFailed:
 		o.Checks++
 		o.schedule(seen.RetryAt, now)
 		return false
 	case o.State == Succeeded:
 		seen.Note = "it had succeeded, and the upstream now says that it failed"
-	case seen.Verdict == catalog.Absent:
+	case seen.Verdict == SeenAbsent:
 		seen.Note = "a complete listing does not have it"
 	}
 	o.become(to, seen, now)
-	o.Presumed = seen.Verdict == catalog.Absent
+	o.Presumed = seen.Verdict == SeenAbsent
 	return true
 }
 
 // ProvesAbsent reports whether a complete listing without the write, begun at
 // some time, shows that the write never happened. An upstream that has once
 // acknowledged it cannot unsay that by leaving it out.
-func (o *Operation) ProvesAbsent(began time.Time, lookup *catalog.Lookup) bool {
-	return o.State == Unknown && lookup.AbsentAfter > 0 &&
-		!began.Before(o.LastSentAt.Add(lookup.AbsentAfter)) && !began.Before(o.Deadline)
+func (o *Operation) ProvesAbsent(began time.Time, absentAfter time.Duration) bool {
+	return o.State == Unknown && absentAfter > 0 &&
+		!began.Before(o.LastSentAt.Add(absentAfter)) && !began.Before(o.Deadline)
 }
 
-func (o *Operation) become(to State, seen catalog.Observation, now time.Time) {
+func (o *Operation) become(to State, seen Observation, now time.Time) {
 	if to == Unknown {
 		o.move(to, Event{At: now, Note: seen.Note})
 	} else {

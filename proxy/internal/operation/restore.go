@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"time"
-
-	"countersign/proxy/internal/policy/catalog"
 )
 
 // A backup shows an operation as it was then. One that it shows as held or queued
@@ -52,25 +50,25 @@ func (o *Operation) NeverSent(now time.Time) {
 
 // MayHaveBeenSent makes a restored operation unknown, and applies what a lookup
 // has shown of it. The caller must then make the operation's charges.
-func (o *Operation) MayHaveBeenSent(seen catalog.Observation, now time.Time) {
+func (o *Operation) MayHaveBeenSent(seen Observation, now time.Time) {
 	o.SentAt, o.LastSentAt, o.Restored = o.CreatedAt, o.Restored.At, nil
 	o.Terms.ResendWithin = 0 // nothing shows that this revision was ever approved
-	o.become(Unknown, catalog.Observation{Note: "it may have been sent after the backup was made"}, now)
+	o.become(Unknown, Observation{Note: "it may have been sent after the backup was made"}, now)
 	o.Saw(seen, now)
 }
 
 // AskPerson holds a restored operation that no lookup can settle.
-func (o *Operation) AskPerson(tool *catalog.Tool, now time.Time) {
+func (o *Operation) AskPerson(rules *Rules, now time.Time) {
 	o.Restored = &Restoration{At: o.Restored.At, ForPerson: true}
 	holds := slices.DeleteFunc(slices.Clone(o.Holds), func(h Hold) bool { return h.Reason == FromBackup })
 	proposal := o.Proposal
-	o.Hold(&proposal, append(holds, o.RestoredHolds(tool)...), now)
+	o.Hold(&proposal, append(holds, o.RestoredHolds(rules)...), now)
 }
 
 // RestoredHolds returns what the operation must wait for because it came from a backup.
-func (o *Operation) RestoredHolds(tool *catalog.Tool) []Hold {
+func (o *Operation) RestoredHolds(rules *Rules) []Hold {
 	if o.Restored == nil {
 		return nil
 	}
-	return []Hold{holdUnder(FromBackup, cmp.Or(tool.Approval, &catalog.Approval{Role: "operator"}))}
+	return []Hold{cmp.Or(rules.Quorum, Quorum{Role: "operator"}).holdFor(FromBackup)}
 }

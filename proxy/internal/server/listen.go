@@ -101,7 +101,7 @@ func (s *Server) Run(ctx context.Context, l *Listeners) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	var work sync.WaitGroup
-	for _, run := range s.background {
+	for _, run := range []func(context.Context){s.Worker.Run, s.Sealer.Run, s.Reloader.Run} {
 		work.Go(func() { run(s.Gate.Serving) })
 	}
 	var broken error

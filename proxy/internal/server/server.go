@@ -3,6 +3,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -11,13 +12,10 @@ import (
 
 	"countersign/proxy/internal/admin"
 	"countersign/proxy/internal/agentapi"
-	"countersign/proxy/internal/agentapi/mcp"
-	"countersign/proxy/internal/agentapi/webhook"
 	"countersign/proxy/internal/audit"
 	"countersign/proxy/internal/audit/auditlog"
 	"countersign/proxy/internal/config"
 	"countersign/proxy/internal/console"
-	"countersign/proxy/internal/console/web"
 	"countersign/proxy/internal/gate"
 	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/keys"
@@ -32,100 +30,93 @@ import (
 	"countersign/proxy/internal/worker/notify"
 )
 
-// Options are a gateway's surroundings. Only Store is required.
+// Options are what a gateway is built around. Only Store is required.
 type Options struct {
 	Store     store.Store
 	Log       *slog.Logger
 	Now       func() time.Time
-	Transport http.RoundTripper // in place of the network to the upstreams
-	Catalog   *catalog.Catalog  // in place of reading the policy folder
+	Transport http.RoundTripper   // replaces the network to the upstreams
+	Catalog   *catalog.Catalog    // replaces reading the policy folder
+	OnRecord  func(*audit.Record) // sees each audit record once it is durable
+
+	SeparateReads bool // see ledger.Options
 }
 
-// Server is a gateway that is ready to Run, or to be driven part by part.
+// Server is an assembled gateway. Run serves it; tests and offline tools call its parts directly.
 type Server struct {
 	Config   *config.Config
 	Log      *slog.Logger
 	Ring     *keys.Ring
 	Ledger   *ledger.Ledger
 	Versions *versions.Registry
+	Reloader *versions.Reloader
 	Gate     *gate.Gate
 	Admin    *admin.Service
 	Worker   *worker.Worker
 	Sealer   *auditlog.Sealer
 
-	Reloader *versions.Reloader
-	tracing  *telemetry.Tracing
-
+	// These are the handlers of the three listeners.
 	Agents  *agentapi.API
 	Console *console.Console
 	Metrics *http.ServeMux
 
-	background []func(context.Context) // run beside the listeners until ctx ends
-	stop       context.CancelFunc      // ends Gate.Serving
+	tracing *telemetry.Tracing
+	stop    context.CancelFunc // ends Gate.Serving
 }
 
-// New opens no listener and starts no work.
+// New assembles a gateway. It opens no listener and starts no background work.
 func New(ctx context.Context, c *config.Config, options Options) (*Server, error) {
 	if options.Now == nil {
 		options.Now = time.Now
 	}
-	if options.Log == nil {
-		options.Log = slog.New(slog.DiscardHandler)
-	}
 	now := func() time.Time { return options.Now().UTC() }
-	s := &Server{Config: c, Log: options.Log, Metrics: http.NewServeMux()}
+	s := &Server{Config: c, Log: cmp.Or(options.Log, slog.New(slog.DiscardHandler))}
 	var err error
 	if options.Catalog == nil {
-		if options.Catalog, err = catalog.Open(FolderOptions(c, c.Policy)); err != nil {
+		if options.Catalog, err = catalog.Open(catalog.Under(c, c.Policy)); err != nil {
 			return nil, err
 		}
 	}
 	if s.Ring, err = keys.Open(c.Keys); err != nil {
 		return nil, fmt.Errorf("keys: %w", err)
 	}
-	s.Admin = NewAdmin(c, options.Store, now)
-	s.Admin.Masker = audit.Masker{Key: s.Ring.Derive("audit mask")}
-	s.Ledger, s.Versions = s.Admin.Ledger, s.Admin.Versions
-
-	s.Gate = &gate.Gate{Config: c, Ledger: s.Ledger, Versions: s.Versions, Memory: memory.NewBudget(c.Limits.DecodedBytes), Masker: s.Admin.Masker, Log: s.Log}
-	s.Gate.Serving, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	if s.Gate.Verifier, err = identity.New(c, s.Ring, now, s.Log); err != nil {
+	verifier, err := identity.New(c, s.Ring, now, s.Log)
+	if err != nil {
 		return nil, err
 	}
 	if s.tracing, err = telemetry.NewTracing(ctx, s.Log); err != nil {
 		return nil, err
 	}
-	s.Gate.Upstreams, err = upstream.New(c.Upstreams, upstream.Options{ReplyBytes: c.Limits.ReplyBytes, Now: now, Transport: options.Transport, Wrap: s.tracing.Transport})
+	upstreams, err := upstream.New(c.Upstreams, upstream.Options{
+		ReplyBytes: c.Limits.ReplyBytes, Now: now, Transport: options.Transport, Wrap: s.tracing.Transport,
+	})
 	if err != nil {
 		return nil, err
 	}
 
-	s.Worker = worker.New(options.Store, now, s.Log)
-	s.Worker.Handle(ledger.SendQueue, s.Gate.Advance)
-	s.Worker.Handle(ledger.ReconcileQueue, s.Gate.Advance)
-	s.Worker.Handle(ledger.PurgeQueue, s.Ledger.Purge)
-	couriers, err := notify.Couriers(c, s.Ledger, s.Log)
-	if err != nil {
-		return nil, err
+	metrics, alarm := telemetry.NewMetrics(), &worker.Alarm{}
+	onRecord := []func(*audit.Record){metrics.Count, telemetry.LogDecisions(s.Log)}
+	if options.OnRecord != nil {
+		onRecord = append(onRecord, options.OnRecord)
 	}
-	for _, courier := range couriers {
-		s.Worker.Handle(courier.Queue, courier.Deliver)
-	}
-	s.Ledger.OnDue = s.Worker.Wake
+	s.Ledger = newLedger(c, options.Store, ledger.Options{Now: now, OnRecord: onRecord, OnDue: alarm.Ring, SeparateReads: options.SeparateReads})
+	s.Versions = versions.New(s.Ledger, c.Limits.PolicyTime)
+	s.Reloader = versions.NewReloader(s.Versions, reloadSettings(c), s.Log)
 	s.Sealer = auditlog.NewSealer(s.Ledger, s.Ring, s.Log)
-	s.Admin.Sealer = s.Sealer
-	s.background = append(s.background, s.Worker.Run, s.Sealer.Run)
 
-	s.Agents = agentapi.New(s.Gate, s.Ring)
-	mcp.Mount(s.Agents, c, s.Log)
-	webhooks := s.Agents.Anonymous("webhooks", &webhook.Door{Config: c, Ledger: s.Ledger, Versions: s.Versions, Log: s.Log})
-	s.Agents.Handle("POST /countersign/webhooks/{upstream}", webhooks)
-	s.Agents.Handle("POST /countersign/webhooks/{upstream}/{tenant}", webhooks)
-	s.Console = console.New(s.Admin, s.Gate.Verifier, s.Log)
-	s.Console.Handle("/", web.New(s.Admin, s.Ring, s.Log))
-	s.addHealth()
-	s.addReloader()
-	s.addTelemetry()
+	masker := audit.Masker{Key: s.Ring.Derive("audit mask")}
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	s.stop, s.Gate = stop, &gate.Gate{
+		Config: c, Ledger: s.Ledger, Versions: s.Versions, Verifier: verifier, Upstreams: upstreams,
+		Memory: memory.NewBudget(c.Limits.DecodedBytes), Masker: masker, Log: s.Log, Serving: serving, OnShadow: metrics.CountShadow,
+	}
+	s.Admin = &admin.Service{Config: c, Ledger: s.Ledger, Versions: s.Versions, Masker: masker, Sealer: s.Sealer}
+	queues, err := s.queues()
+	if err != nil {
+		return nil, err
+	}
+	s.Worker = worker.New(options.Store, now, s.Log, alarm, queues...)
+	s.Agents, s.Console, s.Metrics = s.agentRoutes(), s.consoleRoutes(), s.metricsRoutes(metrics)
 
 	if err := s.Ledger.Bind(ctx); err != nil {
 		return nil, fmt.Errorf("state: %w", err)
@@ -139,14 +130,37 @@ func New(ctx context.Context, c *config.Config, options Options) (*Server, error
 	return s, nil
 }
 
-// NewAdmin returns what a command needs to act on a gateway's state.
-func NewAdmin(c *config.Config, s store.Store, now func() time.Time) *admin.Service {
-	l := &ledger.Ledger{Store: s, Now: now, Retention: c.Retention.Operations}
-	notify.Attach(l, c.Notify)
+// NewAdmin returns the admin service alone, for a command that acts directly on a gateway's state.
+func NewAdmin(c *config.Config, s store.Store) *admin.Service {
+	l := newLedger(c, s, ledger.Options{Now: func() time.Time { return time.Now().UTC() }})
 	return &admin.Service{Config: c, Ledger: l, Versions: versions.New(l, c.Limits.PolicyTime)}
 }
 
-// FolderOptions returns how a policy folder is compiled under an operator's file.
-func FolderOptions(c *config.Config, dir string) catalog.Options {
-	return catalog.Under(c, dir)
+// newLedger adds the options that come from the config file, which gateways and commands share.
+func newLedger(c *config.Config, s store.Store, options ledger.Options) *ledger.Ledger {
+	options.Retention, options.Outboxes = c.Retention.Operations, notify.Outboxes(c.Notify)
+	return ledger.New(s, options)
+}
+
+func reloadSettings(c *config.Config) versions.Settings {
+	settings := versions.Settings{Main: catalog.Under(c, c.Policy)}
+	if candidate := c.Candidate; candidate != nil {
+		settings.Candidate = catalog.Under(c, candidate.Policy)
+		settings.Enforce = versions.Enforce{Tenants: candidate.Enforce.Tenants, Tools: candidate.Enforce.Tools}
+	}
+	return settings
+}
+
+// queues lists everything that the worker does.
+func (s *Server) queues() ([]worker.Queue, error) {
+	queues := []worker.Queue{
+		{Name: ledger.SendQueue, Step: s.Gate.Advance},
+		{Name: ledger.ReconcileQueue, Step: s.Gate.Advance},
+		{Name: ledger.PurgeQueue, Step: s.Ledger.Purge},
+	}
+	couriers, err := notify.Couriers(s.Config, s.Ledger, s.Log)
+	for _, courier := range couriers {
+		queues = append(queues, worker.Queue{Name: courier.Queue, Step: courier.Deliver})
+	}
+	return queues, err
 }

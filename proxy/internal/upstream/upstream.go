@@ -32,16 +32,14 @@ var (
 	ErrMoved = errors.New("the upstream's url has changed")
 )
 
-// Request is everything that is sent, less credentials. An operation stores it.
+// Request is everything that is sent, less credentials.
 type Request struct {
-	Upstream string            `json:"upstream"`
-	Method   string            `json:"method"`
-	Base     string            `json:"base"`
-	Path     string            `json:"path"` // escaped, with its query
-	Header   map[string]string `json:"headers,omitempty"`
-	Body     string            `json:"body,omitempty"`
-
-	Keep *exactjson.Selection `json:"-"` // the parts of the reply's body to decode; nil for all
+	Upstream string
+	Method   string
+	Base     string
+	Path     string // escaped, with its query
+	Header   map[string]string
+	Body     string
 }
 
 // URL returns where the request goes.
@@ -111,9 +109,9 @@ func (c *Client) account(name, tenant string) (*account, error) {
 
 // Destination is the part of a request that the operator's file decides.
 type Destination struct {
-	URL     string            `json:"url"`
-	Header  map[string]string `json:"headers,omitempty"`
-	Timeout time.Duration     `json:"-"`
+	URL     string
+	Header  map[string]string
+	Timeout time.Duration
 }
 
 // Destination returns where a tenant's requests to an upstream go.
@@ -135,25 +133,26 @@ func (d Destination) Address(r *Request) {
 	maps.Copy(r.Header, d.Header)
 }
 
-// Read sends a request that changes nothing.
-func (c *Client) Read(ctx context.Context, tenant string, r *Request) (*Response, error) {
-	return c.send(ctx, tenant, r, nil)
+// Read sends a request that changes nothing. Only the parts of the reply's body
+// that keep selects are decoded; nil selects all of it.
+func (c *Client) Read(ctx context.Context, tenant string, r *Request, keep *exactjson.Selection) (*Response, error) {
+	return c.send(ctx, tenant, r, keep, nil)
 }
 
 // Write sends a request once, with the write credential. No byte of it leaves
 // after the deadline, which is a time on the clock in the Options.
-func (c *Client) Write(ctx context.Context, tenant string, r *Request, deadline time.Time) (*Response, error) {
+func (c *Client) Write(ctx context.Context, tenant string, r *Request, keep *exactjson.Selection, deadline time.Time) (*Response, error) {
 	permit := newPermit(c.options.Now, deadline)
 	ctx, cancel := context.WithDeadline(ctx, permit.steady)
 	defer cancel()
 	if ctx.Err() != nil {
 		return nil, notSent(errTooLate)
 	}
-	return c.send(ctx, tenant, r, permit)
+	return c.send(ctx, tenant, r, keep, permit)
 }
 
 // send makes one request. A read has no permit.
-func (c *Client) send(ctx context.Context, tenant string, r *Request, permit *permit) (*Response, error) {
+func (c *Client) send(ctx context.Context, tenant string, r *Request, keep *exactjson.Selection, permit *permit) (*Response, error) {
 	write := permit != nil
 	a, err := c.account(r.Upstream, tenant)
 	switch {
@@ -194,7 +193,7 @@ func (c *Client) send(ctx context.Context, tenant string, r *Request, permit *pe
 	if write {
 		reserve = memory.Insist
 	}
-	response, err := c.readResponse(ctx, reply, r.Keep, reserve, secrets)
+	response, err := c.readResponse(ctx, reply, keep, reserve, secrets)
 	switch reply.StatusCode {
 	case http.StatusUnauthorized:
 		credential.refused()

@@ -24,13 +24,6 @@ type queue struct {
 	retries  int // how many of them may be tried now
 }
 
-func (q *queue) rouse() {
-	select {
-	case q.wake <- struct{}{}:
-	default:
-	}
-}
-
 // begin takes room for the step of a record that has not failed, and reports whether there was any.
 func (q *queue) begin(ref store.Ref) bool {
 	q.mu.Lock()
@@ -83,5 +76,5 @@ func (q *queue) end(ref store.Ref, failed bool) {
 	if q.byTenant[ref.Tenant]--; q.byTenant[ref.Tenant] == 0 {
 		delete(q.byTenant, ref.Tenant)
 	}
-	q.rouse()
+	ring(q.wake)
 }

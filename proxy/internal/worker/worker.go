@@ -34,7 +34,38 @@ const (
 // or take it out of the queue. It must do nothing to one that is no longer due.
 type Step func(context.Context, store.Ref) error
 
-// Worker is set up with Handle and then Run.
+// Queue names one of the store's queues, and the step that handles its records.
+type Queue struct {
+	Name string
+	Step Step
+}
+
+// Alarm wakes the worker when work is due, so that it need not wait for its next
+// poll. It is apart from the Worker because the ledger rings it, and the worker's
+// steps need the ledger. The zero Alarm is ready to use.
+type Alarm struct {
+	bells sync.Map // queue name → chan struct{}
+}
+
+// Ring makes the worker look at a queue now.
+func (a *Alarm) Ring(queue string) { ring(a.bell(queue)) }
+
+func (a *Alarm) bell(queue string) chan struct{} {
+	bell, found := a.bells.Load(queue)
+	if !found {
+		bell, _ = a.bells.LoadOrStore(queue, make(chan struct{}, 1))
+	}
+	return bell.(chan struct{})
+}
+
+func ring(bell chan struct{}) {
+	select {
+	case bell <- struct{}{}:
+	default: // it has been rung already
+	}
+}
+
+// Worker takes the due steps of some queues.
 type Worker struct {
 	store  store.Store
 	now    func() time.Time
@@ -42,26 +73,16 @@ type Worker struct {
 	queues []*queue
 }
 
-// New returns a worker with no queues.
-func New(s store.Store, now func() time.Time, log *slog.Logger) *Worker {
-	return &Worker{store: s, now: now, log: log}
-}
-
-// Handle names the step for a queue.
-func (w *Worker) Handle(name string, step Step) {
-	w.queues = append(w.queues, &queue{
-		name: name, step: step, wake: make(chan struct{}, 1),
-		running: map[store.Ref]bool{}, byTenant: map[string]int{}, isFailed: map[store.Ref]bool{},
-	})
-}
-
-// Wake makes the worker look at a queue now.
-func (w *Worker) Wake(name string) {
-	for _, q := range w.queues {
-		if q.name == name {
-			q.rouse()
-		}
+// New returns a worker for the queues. It starts no work.
+func New(s store.Store, now func() time.Time, log *slog.Logger, alarm *Alarm, queues ...Queue) *Worker {
+	w := &Worker{store: s, now: now, log: log}
+	for _, q := range queues {
+		w.queues = append(w.queues, &queue{
+			name: q.Name, step: q.Step, wake: alarm.bell(q.Name),
+			running: map[store.Ref]bool{}, byTenant: map[string]int{}, isFailed: map[store.Ref]bool{},
+		})
 	}
+	return w
 }
 
 // Run works until ctx ends, and returns when the steps under way have.

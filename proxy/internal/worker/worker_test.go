@@ -47,8 +47,7 @@ func (b *backlog) done(ref store.Ref) {
 // work runs a worker for a while of the bubble's time, stops it, and returns how
 // many records are still due.
 func (b *backlog) work(length time.Duration, step Step) int {
-	w := New(b, time.Now, slog.New(slog.DiscardHandler))
-	w.Handle("queue", step)
+	w := New(b, time.Now, slog.New(slog.DiscardHandler), &Alarm{}, Queue{"queue", step})
 	ctx, cancel := context.WithTimeout(context.Background(), length)
 	defer cancel()
 	w.Run(ctx)

@@ -1,10 +1,12 @@
 package auditlog
 
 import (
-	"bytes"
 	"context"
 	"slices"
 	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"countersign/proxy/internal/audit"
 	"countersign/proxy/internal/ledger"
@@ -46,31 +48,28 @@ func Activity(ctx context.Context, l *ledger.Ledger, tenant string, hours int) (
 	return sums, nil
 }
 
-// tally counts a record without decoding it. That rests on the order of a
-// Record's fields: time and event come before all that a caller chooses, and no
-// key that a caller chooses comes after the verdict.
-func tally(hours []Hour, record []byte) []Hour {
-	const verdictKey = `,"decision":"`
-	_, rest, _ := bytes.Cut(record, []byte(`"time":"`))
-	stamp, rest, _ := bytes.Cut(rest, []byte(`"`))
-	if !bytes.HasPrefix(rest, []byte(`,"event":"`+audit.Decision+`"`)) {
+// tallied is the part of an audit.Record that tally needs. Every record is tallied,
+// so the rest of it is skipped and not built.
+type tallied struct {
+	Time    time.Time   `json:"time"`
+	Event   audit.Event `json:"event"`
+	Verdict string      `json:"decision"`
+	Action  string      `json:"action"`
+}
+
+// tally adds a record to the count for its hour, if it is the first decision about a call.
+func tally(hours []Hour, line []byte) []Hour {
+	var r tallied
+	err := json.Unmarshal(line, &r, jsontext.AllowDuplicateNames(true)) // the gateway wrote it, so the check would only cost time
+	if err != nil || r.Event != audit.Decision || r.Action == audit.Recheck {
 		return hours
 	}
-	var at time.Time
-	i := bytes.LastIndex(rest, []byte(verdictKey))
-	if i < 0 || at.UnmarshalText(stamp) != nil {
-		return hours
-	}
-	verdict, rest, _ := bytes.Cut(rest[i+len(verdictKey):], []byte(`"`))
-	if bytes.Contains(rest, []byte(`,"action":"`+audit.Recheck+`"`)) {
-		return hours
-	}
-	start := at.Truncate(time.Hour)
+	start := r.Time.Truncate(time.Hour)
 	i, found := slices.BinarySearchFunc(hours, start, func(h Hour, t time.Time) int { return h.Start.Compare(t) })
 	if !found {
 		hours = slices.Insert(hours, i, Hour{Start: start})
 	}
-	switch string(verdict) {
+	switch r.Verdict {
 	case audit.Allow:
 		hours[i].Allowed++
 	case audit.Hold:

@@ -165,7 +165,7 @@ func (a *Archive) drop(ctx context.Context, tenant string, through int64) error 
 		// In steps, because the gateway's commits wait behind each.
 		for step := seals[0].Value.First - 1; step < last; {
 			step = min(last, step+2*audit.MaxSealed)
-			if err := a.Ledger.Store.TrimLog(ctx, tenant, step); err != nil {
+			if err := a.Ledger.TrimAudit(ctx, tenant, step); err != nil {
 				return err
 			}
 		}

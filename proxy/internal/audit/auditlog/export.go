@@ -125,7 +125,7 @@ func (e *Export) begin(ctx context.Context, w io.Writer) ([]store.Log, error) {
 }
 
 func (e *Export) logs(ctx context.Context) ([]store.Log, error) {
-	logs, err := e.Ledger.Store.Logs(ctx, time.Time{})
+	logs, err := e.Ledger.AuditLogs(ctx, time.Time{})
 	return slices.DeleteFunc(logs, func(log store.Log) bool { return e.Tenant != store.AnyTenant && e.Tenant != log.Tenant }), err
 }
 
@@ -197,7 +197,7 @@ func (e *Export) copy(ctx context.Context, log store.Log, seals []*ledger.Doc[au
 }
 
 func (e *Export) read(ctx context.Context, tenant string, after, through int64) ([]store.Entry, error) {
-	entries, err := e.Ledger.Store.ReadLog(ctx, tenant, after, int(through-after))
+	entries, err := e.Ledger.ReadAudit(ctx, tenant, after, int(through-after))
 	if err := errors.Join(err, ctx.Err()); err != nil {
 		return nil, err
 	}

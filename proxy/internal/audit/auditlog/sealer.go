@@ -108,7 +108,7 @@ func (s *Sealer) round(ctx context.Context, full bool) (busy int, err error) {
 			s.sealed[checkpoint.Tenant] = checkpoint.Last
 		}
 	}
-	logs, err := s.ledger.Store.Logs(ctx, since)
+	logs, err := s.ledger.AuditLogs(ctx, since)
 	if err != nil {
 		return 0, err
 	}
@@ -150,7 +150,7 @@ func (s *Sealer) sealLog(ctx context.Context, log store.Log) error {
 func (s *Sealer) sealNext(ctx context.Context, log store.Log, h *ledger.Doc[head]) error {
 	before := h.Value.Seal
 	count := min(log.Last-before.Last, audit.MaxSealed)
-	entries, err := s.ledger.Store.ReadLog(ctx, log.Tenant, before.Last, int(count))
+	entries, err := s.ledger.ReadAudit(ctx, log.Tenant, before.Last, int(count))
 	if err != nil {
 		return err
 	}

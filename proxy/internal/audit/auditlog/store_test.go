@@ -29,6 +29,7 @@ import (
 // rig is a store and keys, with no gateway.
 type rig struct {
 	testing.TB
+	store  store.Store
 	ledger *ledger.Ledger
 	ring   *keys.Ring
 	dir    string
@@ -39,7 +40,7 @@ func newRig(t testing.TB) *rig {
 	s, err := sqlite.Open(filepath.Join(r.dir, "state"))
 	r.must(err)
 	t.Cleanup(func() { r.must(s.Close()) })
-	r.ledger = &ledger.Ledger{Store: s, Now: time.Now}
+	r.store, r.ledger = s, ledger.New(s, ledger.Options{Now: time.Now})
 	r.ring, err = keys.Open(filepath.Join(r.dir, "keys"))
 	r.must(err)
 	return r
@@ -67,10 +68,10 @@ func (r *rig) add(tenant string, n int) {
 }
 
 func (r *rig) sealer(s store.Store) *auditlog.Sealer {
-	return auditlog.NewSealer(&ledger.Ledger{Store: s, Now: time.Now}, r.ring, slog.New(slog.DiscardHandler))
+	return auditlog.NewSealer(ledger.New(s, ledger.Options{Now: time.Now}), r.ring, slog.New(slog.DiscardHandler))
 }
 
-func (r *rig) seal() { r.must(r.sealer(r.ledger.Store).Seal(r.Context())) }
+func (r *rig) seal() { r.must(r.sealer(r.store).Seal(r.Context())) }
 
 func (r *rig) export() string {
 	var out strings.Builder
@@ -81,7 +82,7 @@ func (r *rig) export() string {
 func (r *rig) archive(s store.Store, before time.Time) error {
 	public, err := verify.ParseKeys(r.ring.JWKS())
 	r.must(err)
-	a := auditlog.Archive{Ledger: &ledger.Ledger{Store: s, Now: time.Now}, Keys: public, Dir: filepath.Join(r.dir, "archive"), Before: before, Filed: func(string, int64) {}}
+	a := auditlog.Archive{Ledger: ledger.New(s, ledger.Options{Now: time.Now}), Keys: public, Dir: filepath.Join(r.dir, "archive"), Before: before, Filed: func(string, int64) {}}
 	return a.Run(r.Context(), store.AnyTenant)
 }
 
@@ -165,7 +166,7 @@ func TestReplicasSealAtOnce(t *testing.T) {
 	var all sync.WaitGroup
 	for range 4 {
 		all.Go(func() {
-			sealer := r.sealer(r.ledger.Store)
+			sealer := r.sealer(r.store)
 			for i := range 10 {
 				r.add([]string{"acme", "globex"}[i%2], 1+i*i*15)
 				if err := sealer.Seal(t.Context()); err != nil {
@@ -189,15 +190,15 @@ func TestACrashAtAnyWriteLosesNothing(t *testing.T) {
 		for _, after := range []bool{false, true} {
 			r := newRig(t)
 			r.add("acme", audit.MaxSealed+1)
-			s := &dying{Store: r.ledger.Store, left: writes, after: after}
+			s := &dying{Store: r.store, left: writes, after: after}
 			if err := errors.Join(r.sealer(s).Seal(t.Context()), r.archive(s, time.Now().Add(time.Hour))); (err == nil) != (writes == 5) {
 				t.Fatalf("with %d writes left: %v", writes, err)
 			}
 			r.add("acme", 2)
 			r.seal()
 			r.add("acme", 1)
-			r.must(r.archive(r.ledger.Store, time.Now().Add(time.Hour)))
-			if left, _ := r.ledger.Store.ReadLog(t.Context(), "acme", 0, 9); len(left) != 1 {
+			r.must(r.archive(r.store, time.Now().Add(time.Hour)))
+			if left, _ := r.store.ReadLog(t.Context(), "acme", 0, 9); len(left) != 1 {
 				t.Fatalf("%d records are left in the store, want the unsealed one", len(left))
 			}
 			r.seal()
@@ -213,12 +214,12 @@ func TestRecordsStayUnlessTheirFileVerifies(t *testing.T) {
 	r.add("acme", 3)
 	r.seal()
 	before := r.export()
-	if r.must(r.archive(r.ledger.Store, time.Now().Add(-time.Hour))); r.export() != before {
+	if r.must(r.archive(r.store, time.Now().Add(-time.Hour))); r.export() != before {
 		t.Fatal("records that are too new were archived")
 	}
 	stranger := filepath.Join(r.dir, "archive", "tenant-acme", "0000000000000001.jsonl")
 	r.must(os.WriteFile(stranger, nil, 0o600))
-	if err := r.archive(r.ledger.Store, time.Now().Add(time.Hour)); err == nil || !strings.Contains(err.Error(), "the records stay in the store") {
+	if err := r.archive(r.store, time.Now().Add(time.Hour)); err == nil || !strings.Contains(err.Error(), "the records stay in the store") {
 		t.Fatalf("got %v", err)
 	}
 	if tenants, _ := complete(t, r.ring.JWKS(), r.export()); len(tenants) != 1 || tenants[0] != "acme" {
@@ -234,7 +235,7 @@ func TestARecordTakenFromTheStoreIsNamed(t *testing.T) {
 		if r.add("acme", 3); sealedFirst {
 			r.seal()
 		}
-		r.must(r.ledger.Store.TrimLog(t.Context(), "acme", 1))
+		r.must(r.store.TrimLog(t.Context(), "acme", 1))
 		r.seal()
 		if _, err := verifyExport(t, r.ring.JWKS(), r.export()); err == nil || !strings.Contains(err.Error(), `record 1 of "acme" was removed`) {
 			t.Errorf("got %v", err)

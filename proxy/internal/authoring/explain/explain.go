@@ -69,7 +69,7 @@ func agrees(r *audit.Record, d engine.Decision, err error) bool {
 // Recorded explains each decision about a request or an operation.
 func Recorded(ctx context.Context, d *admin.Service, id string) ([]Explanation, error) {
 	var all []Explanation
-	for r, err := range replay.Decisions(ctx, d.Ledger.Store, replay.Query{ID: id}) {
+	for r, err := range replay.Decisions(ctx, d.Ledger, replay.Query{ID: id}) {
 		if err != nil {
 			return nil, err
 		}

@@ -10,6 +10,7 @@ import (
 
 	"countersign/proxy/internal/audit"
 	"countersign/proxy/internal/identity"
+	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/value/exactjson"
@@ -27,16 +28,16 @@ type Query struct {
 
 // Decisions yields the records of decisions that are still in the store, a tenant
 // at a time, in bounded memory.
-func Decisions(ctx context.Context, s store.Store, q Query) iter.Seq2[*audit.Record, error] {
+func Decisions(ctx context.Context, l *ledger.Ledger, q Query) iter.Seq2[*audit.Record, error] {
 	return func(yield func(*audit.Record, error) bool) {
-		logs, err := s.Logs(ctx, q.Since)
+		logs, err := l.AuditLogs(ctx, q.Since)
 		if err != nil {
 			yield(nil, err)
 			return
 		}
 		for _, log := range logs {
 			for after := int64(0); after < log.Last && (q.Tenant == "" || q.Tenant == log.Tenant); {
-				entries, err := s.ReadLog(ctx, log.Tenant, after, pageSize)
+				entries, err := l.ReadAudit(ctx, log.Tenant, after, pageSize)
 				if err != nil {
 					yield(nil, err)
 					return

@@ -48,7 +48,7 @@ type unjudged string
 func Run(ctx context.Context, d *admin.Service, proposed *catalog.Catalog, q Query) (*Summary, error) {
 	s := &Summary{Version: proposed.Version}
 	changes := map[string]*change{}
-	for r, err := range Decisions(ctx, d.Ledger.Store, q) {
+	for r, err := range Decisions(ctx, d.Ledger, q) {
 		if err != nil {
 			return nil, err
 		}
@@ -100,7 +100,7 @@ func count(groups []Group, like Group, r *audit.Record) []Group {
 func verdict(c *catalog.Catalog, r *audit.Record, input exactjson.Object) (string, unjudged) {
 	tool := c.ToolCalled(r.Tool)
 	trace, err := c.Policy.Trace(tool.Name, input, standsIn)
-	holds := operation.Holds(tool, trace.Decision, r.Spend, r.Amount)
+	holds := tool.Rules.Holds(len(trace.AutoApprovals) > 0, trace.Holds, r.Spend, r.Amount)
 	switch {
 	case audit.IsMasked(trace.Opaque):
 		return "", "a rule reads a value that is masked"
@@ -114,7 +114,7 @@ func verdict(c *catalog.Catalog, r *audit.Record, input exactjson.Object) (strin
 		return denied(trace.Denials...), ""
 	case len(holds) == 0:
 		return audit.Allow, ""
-	case tool.Risk == catalog.Read || slices.ContainsFunc(holds, func(h operation.Hold) bool { return !h.Answerable() }):
+	case tool.Risk == catalog.Read || !operation.Answerable(holds):
 		return denied(operation.Reasons(holds)...), ""
 	}
 	var waits []string

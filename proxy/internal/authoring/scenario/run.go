@@ -13,6 +13,7 @@ import (
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/server"
+	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/value/exactjson"
 	"countersign/proxy/internal/value/problem"
 )
@@ -25,6 +26,7 @@ type run struct {
 	*Runner
 	scenario *Scenario
 	gateway  *server.Server
+	state    store.Store
 	shop     *shop
 	now      time.Time
 
@@ -50,14 +52,15 @@ func (r *Runner) Run(ctx context.Context, s *Scenario) (outcomes []Outcome, fail
 	}
 	defer state.Close()
 
-	p := &run{Runner: r, scenario: s, now: s.file.start}
+	p := &run{Runner: r, scenario: s, state: state, now: s.file.start}
 	fill := func(text string) string { return p.fill(ctx, text) }
 	p.shop = &shop{fill: fill, replies: s.file.Replies}
-	p.gateway, err = server.New(ctx, settings, server.Options{Store: state, Now: func() time.Time { return p.now }, Transport: p.shop, Catalog: r.catalog})
+	p.gateway, err = server.New(ctx, settings, server.Options{
+		Store: state, Now: func() time.Time { return p.now }, Transport: p.shop, Catalog: r.catalog, OnRecord: p.observe,
+	})
 	if err != nil {
 		return nil, nil, err
 	}
-	p.gateway.Ledger.OnRecord = append(p.gateway.Ledger.OnRecord, p.observe)
 	c := comparison{fill: fill}
 	for _, step := range s.steps() {
 		if err := p.play(ctx, step); err != nil {
@@ -165,7 +168,7 @@ func (p *run) answer(ctx context.Context, step Step) error {
 // work takes one step of each operation that is due, as the worker would.
 func (p *run) work(ctx context.Context, queues ...string) error {
 	for _, queue := range queues {
-		due, err := p.gateway.Ledger.Store.Due(ctx, queue, p.now, nil, maxDue)
+		due, err := p.state.Due(ctx, queue, p.now, nil, maxDue)
 		for _, ref := range due {
 			err = errors.Join(err, p.gateway.Gate.Advance(ctx, ref.Ref))
 		}

@@ -12,7 +12,6 @@ import (
 	"countersign/proxy/internal/httpio"
 	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/policy/catalog"
-	"countersign/proxy/internal/upstream"
 	"countersign/proxy/internal/value/exactjson"
 	"countersign/proxy/internal/value/money"
 	"countersign/proxy/internal/value/safetext"
@@ -119,7 +118,7 @@ func compare(before, after []entry) []change {
 }
 
 // layOut indents JSON, and gives each field of a form a line, decoded.
-func layOut(r *upstream.Request) string {
+func layOut(r *operation.Request) string {
 	var out bytes.Buffer
 	if json.Indent(&out, []byte(r.Body), "", "  ") == nil {
 		return out.String()

@@ -10,7 +10,7 @@ import (
 
 	"countersign/proxy/internal/audit/auditlog"
 	"countersign/proxy/internal/httpio"
-	"countersign/proxy/internal/upstream"
+	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/value/exactjson"
 	"countersign/proxy/internal/value/money"
 	"countersign/proxy/internal/value/safetext"
@@ -29,7 +29,7 @@ func TestWords(t *testing.T) {
 		{relative(-61 * time.Minute), "1 h 1 min ago"},
 		{span(720 * time.Hour), "30 days"},
 		{words("émile_\u202e") + words("") + initial(""), "Émile <U+202E>"},
-		{layOut(&upstream.Request{Header: map[string]string{"Content-Type": httpio.FormType}, Body: "a%5Bb%5D=1%0Aamount%3D2&c=3"}), "a[b]=1<U+000A>amount=2\nc=3"},
+		{layOut(&operation.Request{Header: map[string]string{"Content-Type": httpio.FormType}, Body: "a%5Bb%5D=1%0Aamount%3D2&c=3"}), "a[b]=1<U+000A>amount=2\nc=3"},
 	} {
 		if c[0] != c[1] {
 			t.Errorf("got %q, want %q", c[0], c[1])

@@ -5,11 +5,9 @@ import (
 	"strings"
 	"time"
 
+	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/value/yamlfile"
 )
-
-// MaxCount is the largest limit. Stores add exactly up to twice this.
-const MaxCount = 1 << 52
 
 // Budget is a rolling limit within a tenant.
 type Budget struct {
@@ -65,8 +63,8 @@ func (c *compiler) limitsByCurrency(at *yamlfile.Node, written map[string]int64)
 			at.Key(code).Errorf("%v", err)
 		case again:
 			at.Errorf("%s is given twice", strings.ToUpper(code))
-		case limit >= MaxCount:
-			at.Key(code).Errorf("must be below %d", int64(MaxCount))
+		case limit >= operation.MaxCount:
+			at.Key(code).Errorf("must be below %d", int64(operation.MaxCount))
 		}
 		limits[strings.ToUpper(code)] = limit
 	}

@@ -139,6 +139,7 @@ func Compile(files Files, options Options) (*Catalog, error) {
 	for _, name := range slices.Sorted(maps.Keys(c.Budgets)) {
 		c.compileBudget(name, c.Budgets[name])
 	}
+	c.compileRules()
 	c.sortRoutes()
 	c.selectUsedParts()
 	if options.Stored && !c.report.Misread && !c.dataBroken { // else a newer release wrote it

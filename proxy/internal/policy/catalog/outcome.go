@@ -3,8 +3,8 @@ package catalog
 import (
 	"errors"
 	"fmt"
-	"time"
 
+	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/upstream"
 	"countersign/proxy/internal/value/exactjson"
 	"countersign/proxy/internal/value/yamlfile"
@@ -20,41 +20,6 @@ type Outcome struct {
 	Pending   *Condition     `yaml:"pending"`
 	Failed    *Condition     `yaml:"failed"`
 	Reference *Template      `yaml:"reference"`
-}
-
-// Verdict is what one reply shows.
-type Verdict string
-
-// The verdicts.
-const (
-	Succeeded Verdict = "succeeded"
-	Pending   Verdict = "pending"
-	Failed    Verdict = "failed"  // the upstream has a record of the write, and it failed
-	Refused   Verdict = "refused" // the upstream did nothing
-	Retry     Verdict = "retry"   // the upstream did nothing, and may take it later
-	Absent    Verdict = "absent"  // a complete listing does not have it
-	Unknown   Verdict = "unknown"
-)
-
-// Search says what a lookup found. It is "" if the lookup failed.
-type Search string
-
-// What a lookup can find.
-const (
-	Match      Search = "match"      // one or more, even if `outcome` cannot judge them
-	NoMatch    Search = "no match"   // in the whole of what it lists
-	Incomplete Search = "incomplete" // no match, in a listing for which `complete` does not hold
-)
-
-// Observation is a verdict with its evidence.
-type Observation struct {
-	Verdict   Verdict
-	Status    int
-	Result    any // cut down to `reply`
-	Reference string
-	RetryAt   time.Time
-	Note      string // why it is unknown; never a value from the reply
-	Search    Search // of a lookup
 }
 
 func (c *compiler) compileOutcome(t *Tool) {
@@ -79,7 +44,7 @@ func (c *compiler) compileOutcome(t *Tool) {
 
 // Judge reads the reply to a write. Whatever is not clear is Unknown, because
 // real shops answer 400 or 500 after moving money.
-func (t *Tool) Judge(roots exactjson.Object, reply *upstream.Response) Observation {
+func (t *Tool) Judge(roots exactjson.Object, reply *upstream.Response) operation.Observation {
 	roots = With(roots, "response", reply.Value())
 	retry, retryErr := t.Outcome.Retry.isTrue(roots)
 	refused, err := t.Outcome.Refused.isTrue(roots)
@@ -87,9 +52,9 @@ func (t *Tool) Judge(roots exactjson.Object, reply *upstream.Response) Observati
 	case err != nil:
 		return unknown(reply, err)
 	case retry:
-		return Observation{Verdict: Retry, Status: reply.Status, RetryAt: reply.RetryAt}
+		return operation.Observation{Verdict: operation.SeenRetry, Status: reply.Status, RetryAt: reply.RetryAt}
 	case refused:
-		return Observation{Verdict: Refused, Status: reply.Status}
+		return operation.Observation{Verdict: operation.SeenRefused, Status: reply.Status}
 	case !reply.OK():
 		return unknown(reply, fmt.Errorf("status %d", reply.Status))
 	}
@@ -100,8 +65,8 @@ func (t *Tool) Judge(roots exactjson.Object, reply *upstream.Response) Observati
 	return t.judgeMatches(roots, reply, matches)
 }
 
-func unknown(reply *upstream.Response, why error) Observation {
-	return Observation{Verdict: Unknown, Status: reply.Status, RetryAt: reply.RetryAt, Note: why.Error()}
+func unknown(reply *upstream.Response, why error) operation.Observation {
+	return operation.Observation{Verdict: operation.SeenUnknown, Status: reply.Status, RetryAt: reply.RetryAt, Note: why.Error()}
 }
 
 func find(template *Template, roots exactjson.Object, reply *upstream.Response) ([]any, error) {
@@ -115,17 +80,20 @@ func find(template *Template, roots exactjson.Object, reply *upstream.Response) 
 	return []any{value}, err
 }
 
-func (t *Tool) judgeMatches(roots exactjson.Object, reply *upstream.Response, matches []any) Observation {
+func (t *Tool) judgeMatches(roots exactjson.Object, reply *upstream.Response, matches []any) operation.Observation {
 	if len(matches) != 1 {
 		return unknown(reply, fmt.Errorf(`"find" has %d matches`, len(matches)))
 	}
 	o := t.Outcome
 	roots = With(roots, "result", matches[0])
-	var verdicts []Verdict
+	var verdicts []operation.Verdict
 	if o.Succeeded == nil {
-		verdicts = append(verdicts, Succeeded)
+		verdicts = append(verdicts, operation.SeenSucceeded)
 	}
-	for verdict, condition := range map[Verdict]*Condition{Succeeded: o.Succeeded, Pending: o.Pending, Failed: o.Failed} {
+	conditions := map[operation.Verdict]*Condition{
+		operation.SeenSucceeded: o.Succeeded, operation.SeenPending: o.Pending, operation.SeenFailed: o.Failed,
+	}
+	for verdict, condition := range conditions {
 		switch holds, err := condition.isTrue(roots); {
 		case err != nil:
 			return unknown(reply, err)
@@ -137,5 +105,5 @@ func (t *Tool) judgeMatches(roots exactjson.Object, reply *upstream.Response, ma
 		return unknown(reply, fmt.Errorf("%d of succeeded, pending and failed hold", len(verdicts)))
 	}
 	reference, _ := o.Reference.Text(roots) // an outcome stands without one
-	return Observation{Verdict: verdicts[0], Status: reply.Status, Result: t.Reply.Cut(matches[0]), Reference: reference}
+	return operation.Observation{Verdict: verdicts[0], Status: reply.Status, Result: t.Reply.Cut(matches[0]), Reference: reference}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/policy/engine"
 	"countersign/proxy/internal/upstream"
 	"countersign/proxy/internal/value/exactjson"
@@ -59,13 +60,13 @@ func (c *compiler) compileReconcile(t *Tool) {
 
 // JudgeLookup reads a lookup's reply. No match proves nothing, unless the
 // listing is complete; the caller must still know that it began late enough.
-func (t *Tool) JudgeLookup(roots exactjson.Object, reply *upstream.Response) Observation {
+func (t *Tool) JudgeLookup(roots exactjson.Object, reply *upstream.Response) operation.Observation {
 	l := t.Reconcile.Lookup
 	roots = With(roots, "response", reply.Value())
 	if err := l.check(roots, reply); err != nil {
 		seen := unknown(reply, err)
 		if errors.Is(err, ErrMissing) && l.Find == nil { // the request names the operation
-			seen.Search = NoMatch
+			seen.Search = operation.NoMatch
 		}
 		return seen
 	}
@@ -76,13 +77,13 @@ func (t *Tool) JudgeLookup(roots exactjson.Object, reply *upstream.Response) Obs
 	seen := t.judgeMatches(roots, reply, matches)
 	switch complete, _ := l.Complete.isTrue(roots); {
 	case len(matches) > 0:
-		seen.Search = Match
+		seen.Search = operation.Match
 	case complete:
-		seen = Observation{Verdict: Absent, Status: reply.Status, Search: NoMatch}
+		seen = operation.Observation{Verdict: operation.SeenAbsent, Status: reply.Status, Search: operation.NoMatch}
 	case l.Complete == nil:
-		seen.Search = NoMatch
+		seen.Search = operation.NoMatch
 	default:
-		seen.Search = Incomplete
+		seen.Search = operation.Incomplete
 	}
 	return seen
 }

@@ -114,7 +114,7 @@ func (r *Request) Build(roots exactjson.Object) (*upstream.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	built := &upstream.Request{Upstream: r.Upstream, Method: r.method, Path: path, Body: body, Keep: r.Used}
+	built := &upstream.Request{Upstream: r.Upstream, Method: r.method, Path: path, Body: body}
 	headers, err := r.Headers.object(roots)
 	if err != nil || (len(headers) == 0 && contentType == "") {
 		return built, err

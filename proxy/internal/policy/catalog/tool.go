@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/policy/argument"
 	"countersign/proxy/internal/policy/engine"
 	"countersign/proxy/internal/value/exactjson"
@@ -57,6 +58,7 @@ type Tool struct {
 	Loads   []*Load
 	Lock    *Load // nil for none
 	Budgets []*Budget
+	Rules   *operation.Rules
 
 	principal *engine.Shape
 	identity  [][]string // the paths of UniqueBy, sorted so that reordering them forgets nothing

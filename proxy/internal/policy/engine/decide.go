@@ -10,6 +10,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/topdown"
 
+	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/value/exactjson"
 )
 
@@ -29,16 +30,7 @@ type Decision struct {
 	Grants        []string
 	Denials       []string
 	AutoApprovals []string
-	Holds         []Hold
-}
-
-// Hold is a reason to ask a person. What it leaves zero, the tool's approval says.
-type Hold struct {
-	Reason string
-	Role   string
-	Self   bool
-	Count  int
-	Delay  time.Duration
+	Holds         []operation.Hold // the tool's approval supplies the fields that a rule leaves out
 }
 
 // query binds one variable to each set that exists.
@@ -124,7 +116,7 @@ func (d *Decision) add(set string, member ast.Value) error {
 	case name == "":
 		return errors.New("a reason must be a name")
 	case set == hold:
-		d.Holds = append(d.Holds, Hold{Reason: string(name)})
+		d.Holds = append(d.Holds, operation.Hold{Reason: string(name)})
 	case set == grant:
 		d.Grants = append(d.Grants, string(name))
 	case set == autoApprove:
@@ -135,10 +127,10 @@ func (d *Decision) add(set string, member ast.Value) error {
 	return nil
 }
 
-func parseHold(member ast.Value) (Hold, error) {
+func parseHold(member ast.Value) (operation.Hold, error) {
 	value, _ := ast.JSON(member)
 	fields, _ := value.(exactjson.Object)
-	var h Hold
+	var h operation.Hold
 	for key, field := range fields {
 		text, ok := field.(string)
 		switch key {

@@ -38,9 +38,9 @@ func (s *Registry) dropsOfMain(ctx context.Context, c *catalog.Catalog) ([]yamlf
 func (r *Reloader) admit(ctx context.Context, role string, c *catalog.Catalog) (err error) {
 	var drops []yamlfile.Finding
 	if role == Main {
-		drops, err = r.Versions.dropsOfMain(ctx, c)
-	} else if r.Enforce.Anywhere() {
-		drops = c.Drops(r.Versions.Folder(), r.Enforce.Tools...)
+		drops, err = r.registry.dropsOfMain(ctx, c)
+	} else if r.settings.Enforce.Anywhere() {
+		drops = c.Drops(r.registry.Folder(), r.settings.Enforce.Tools...)
 	}
 	if err != nil {
 		return err
@@ -49,7 +49,7 @@ func (r *Reloader) admit(ctx context.Context, role string, c *catalog.Catalog) (
 		return &DropsError{yamlfile.Report{Findings: drops}}
 	}
 	for _, warning := range slices.Concat(c.Warnings, drops) {
-		r.Log.Warn("the policy has a warning", "folder", role, "policy_version", c.Version, "warning", warning.String())
+		r.log.Warn("the policy has a warning", "folder", role, "policy_version", c.Version, "warning", warning.String())
 	}
 	return nil
 }

@@ -71,7 +71,7 @@ func (s *Registry) Prune(ctx context.Context) error {
 		case k.Idle.IsZero():
 			k.Idle = tx.Now()
 			doc.Put(tx, store.Put{Lists: []string{keptList}})
-		case tx.Now().Sub(k.Idle) > k.Linger+s.ledger.Retention:
+		case tx.Now().Sub(k.Idle) > k.Linger+s.ledger.Retention():
 			files, err := ledger.Get[catalog.Files](ctx, s.ledger, store.Platform, filesKey(k.Version))
 			if err != nil {
 				return err

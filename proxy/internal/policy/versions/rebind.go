@@ -10,8 +10,8 @@ import (
 // followStore notices that the store has been lost, and that an operator has put
 // it right. The versions that this replica serves are stored before calls go on.
 func (r *Reloader) followStore(ctx context.Context) {
-	f := r.Versions.folders.Load()
-	rebound, err := r.Versions.ledger.Rebind(ctx, func(tx *ledger.Tx) {
+	f := r.registry.folders.Load()
+	rebound, err := r.registry.ledger.Rebind(ctx, func(tx *ledger.Tx) {
 		AddTo(tx, f.main)
 		if f.candidate != nil && f.candidate.Version != f.main.Version {
 			AddTo(tx, f.candidate)
@@ -20,12 +20,12 @@ func (r *Reloader) followStore(ctx context.Context) {
 	switch lost := errors.Is(err, ledger.ErrOtherStore); {
 	case lost && !r.storeLost:
 		r.storeLost = true
-		r.Log.Error("every call is refused", "error", err)
+		r.log.Error("every call is refused", "error", err)
 	case rebound:
 		r.storeLost, r.unreleased = false, true
-		r.Log.Warn("an operator has imported or adopted the state, and calls go on")
+		r.log.Warn("an operator has imported or adopted the state, and calls go on")
 	}
 	if r.unreleased {
-		r.unreleased = r.Versions.Publish(ctx, f.main) != nil
+		r.unreleased = r.registry.Publish(ctx, f.main) != nil
 	}
 }

@@ -29,14 +29,19 @@ const (
 	maxErrorBytes = 8 << 10
 )
 
-// Reloader keeps a Registry's folders as they are on disk, and says how that goes.
-// Set its fields, and then call Open, Start and Run.
-type Reloader struct {
-	Versions  *Registry
-	Log       *slog.Logger
+// Settings say which folders a Reloader loads.
+type Settings struct {
 	Main      catalog.Options
-	Candidate catalog.Options // with no Dir, there is none
+	Candidate catalog.Options // there is no candidate if its Dir is empty
 	Enforce   Enforce
+}
+
+// Reloader keeps a Registry's folders as they are on disk, and says how that goes.
+// Call Open, Start and Run, in that order.
+type Reloader struct {
+	registry *Registry
+	settings Settings
+	log      *slog.Logger
 
 	nudged chan struct{}
 	report *ledger.Doc[Replica]
@@ -57,28 +62,28 @@ type source struct {
 	settled string // the content that needs no further try
 }
 
-// NewReloader returns one for a registry's main folder.
-func NewReloader(registry *Registry, main catalog.Options, log *slog.Logger) *Reloader {
-	return &Reloader{Versions: registry, Log: log, Main: main, nudged: make(chan struct{}, 1)}
+// NewReloader returns a reloader that has not loaded anything yet.
+func NewReloader(registry *Registry, settings Settings, log *slog.Logger) *Reloader {
+	return &Reloader{registry: registry, settings: settings, log: log, nudged: make(chan struct{}, 1)}
 }
 
 // Open puts the main folder in force. If it would drop a guard, the latest release
 // serves in its place, as it would after a reload.
 func (r *Reloader) Open(ctx context.Context, c *catalog.Catalog) error {
-	main := &source{Folder: Folder{Role: Main, Version: c.Version}, options: r.Main}
+	main := &source{Folder: Folder{Role: Main, Version: c.Version}, options: r.settings.Main}
 	r.sources = []*source{main}
 	refusal := r.publish(ctx, Main, c)
 	if _, drops := errors.AsType[*DropsError](refusal); !drops {
 		return refusal
 	}
-	latest, err := r.Versions.latest(ctx)
+	latest, err := r.registry.latest(ctx)
 	if err == nil {
-		c, err = r.Versions.Version(ctx, latest)
+		c, err = r.registry.Version(ctx, latest)
 	}
 	if err != nil {
 		return errors.Join(refusal, err)
 	}
-	r.Versions.change(func(f *folders) { f.main = c })
+	r.registry.change(func(f *folders) { f.main = c })
 	main.Version = latest
 	r.note(main, latest, refusal)
 	return nil
@@ -89,15 +94,15 @@ func (r *Reloader) publish(ctx context.Context, role string, c *catalog.Catalog)
 		return err
 	}
 	if role == Candidate {
-		return r.Versions.Propose(ctx, c, r.Enforce)
+		return r.registry.Propose(ctx, c, r.settings.Enforce)
 	}
-	return r.Versions.Publish(ctx, c)
+	return r.registry.Publish(ctx, c)
 }
 
 // Start loads the candidate, and reports this replica.
 func (r *Reloader) Start(ctx context.Context) error {
-	if r.Candidate.Dir != "" {
-		c, err := catalog.Open(r.Candidate)
+	if r.settings.Candidate.Dir != "" {
+		c, err := catalog.Open(r.settings.Candidate)
 		if err == nil {
 			err = r.publish(ctx, Candidate, c)
 		}
@@ -105,11 +110,11 @@ func (r *Reloader) Start(ctx context.Context) error {
 			return fmt.Errorf("candidate: %w", err)
 		}
 		r.mu.Lock()
-		r.sources = append(r.sources, &source{Folder: Folder{Role: Candidate, Version: c.Version}, options: r.Candidate})
+		r.sources = append(r.sources, &source{Folder: Folder{Role: Candidate, Version: c.Version}, options: r.settings.Candidate})
 		r.mu.Unlock()
 	}
 	host, _ := os.Hostname() // only for people to read
-	r.report = &ledger.Doc[Replica]{Key: "replica/" + rand.Text(), Value: Replica{Host: host, Process: os.Getpid(), Enforce: r.Enforce}}
+	r.report = &ledger.Doc[Replica]{Key: "replica/" + rand.Text(), Value: Replica{Host: host, Process: os.Getpid(), Enforce: r.settings.Enforce}}
 	r.tell(ctx)
 	return nil
 }
@@ -145,13 +150,13 @@ func (r *Reloader) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-prune.C:
-			if err := r.Versions.Prune(ctx); err != nil && !errors.Is(err, store.ErrConflict) && ctx.Err() == nil {
-				r.Log.Warn("old policy versions could not be dropped", "error", err)
+			if err := r.registry.Prune(ctx); err != nil && !errors.Is(err, store.ErrConflict) && ctx.Err() == nil {
+				r.log.Warn("old policy versions could not be dropped", "error", err)
 			}
 			prune.Reset(pruneInterval)
 			continue
 		case <-r.nudged:
-			r.Log.Info("reading the policy again")
+			r.log.Info("reading the policy again")
 			for _, s := range r.sources {
 				s.seen, s.settled = "", ""
 			}
@@ -211,18 +216,18 @@ func (r *Reloader) note(s *source, version string, err error) {
 	case err != nil:
 		if text := fmt.Sprintf("%.*s", maxErrorBytes, err); text != s.Error {
 			s.Error, s.Failures = text, s.Failures+1
-			r.Log.Error("the policy was not reloaded, and the last good version serves", "folder", s.Role, "policy_version", s.Version, "error", text)
+			r.log.Error("the policy was not reloaded, and the last good version serves", "folder", s.Role, "policy_version", s.Version, "error", text)
 		}
 	case version != s.Version || s.Error != "":
 		s.Version, s.Error, s.Reloads = version, "", s.Reloads+1
-		r.Log.Info("the policy was reloaded", "folder", s.Role, "policy_version", version)
+		r.log.Info("the policy was reloaded", "folder", s.Role, "policy_version", version)
 	}
 }
 
 // tell stores this replica's report when it has changed or is getting old. One
 // that cannot be stored is tried again at the next look.
 func (r *Reloader) tell(ctx context.Context) {
-	tx, report := r.Versions.ledger.Begin(store.Platform), r.report.Value
+	tx, report := r.registry.ledger.Begin(store.Platform), r.report.Value
 	report.At, report.Folders = tx.Now(), r.Folders()
 	if slices.Equal(report.Folders, r.report.Value.Folders) && report.At.Sub(r.report.Value.At) < reportInterval {
 		return
@@ -236,8 +241,8 @@ func (r *Reloader) tell(ctx context.Context) {
 func (r *Reloader) leave(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
 	defer cancel()
-	if report, err := ledger.Get[Replica](ctx, r.Versions.ledger, store.Platform, r.report.Key); err == nil {
-		tx := r.Versions.ledger.Begin(store.Platform)
+	if report, err := ledger.Get[Replica](ctx, r.registry.ledger, store.Platform, r.report.Key); err == nil {
+		tx := r.registry.ledger.Begin(store.Platform)
 		report.Delete(tx)
 		_ = tx.Commit(ctx) // it expires anyway
 	}

@@ -15,7 +15,6 @@ import (
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/policy/versions"
-	"countersign/proxy/internal/server"
 	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/test/gatewaytest"
 )
@@ -182,7 +181,7 @@ func TestAHalfWrittenFolderIsPassedOver(t *testing.T) {
 	g := w.Start()
 	must(t, os.CopyFS(w.Path("copy"), os.DirFS(w.Path("policy"))))
 	registry := versions.New(g.Server.Ledger, time.Minute)
-	r := versions.NewReloader(registry, server.FolderOptions(g.Server.Config, w.Path("copy")), g.Server.Log)
+	r := versions.NewReloader(registry, versions.Settings{Main: catalog.Under(g.Server.Config, w.Path("copy"))}, g.Server.Log)
 	must(t, r.Open(t.Context(), g.Server.Versions.Folder()))
 	must(t, r.Start(t.Context()))
 	first := registry.Folder()

@@ -3,7 +3,6 @@ package telemetry
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/policy/versions"
 	"countersign/proxy/internal/store"
-	"countersign/proxy/internal/value/money"
 )
 
 const scrapeTimeout = 5 * time.Second
@@ -25,6 +23,7 @@ const scrapeTimeout = 5 * time.Second
 // from the store is the same on every replica.
 type Gauges struct {
 	Ledger   *ledger.Ledger
+	Versions *versions.Registry
 	Reloader *versions.Reloader
 	Sealer   *auditlog.Sealer
 	Verifier *identity.Verifier
@@ -82,7 +81,7 @@ func (g *Gauges) operations(ctx context.Context, s scrape) error {
 			continue
 		}
 		list, age := ledger.InState(state), time.Duration(0)
-		count, err := g.Ledger.Store.Count(ctx, store.AnyTenant, list)
+		count, err := g.Ledger.Count(ctx, list)
 		if err != nil {
 			return err
 		}
@@ -105,7 +104,7 @@ func (g *Gauges) policy(ctx context.Context, s scrape) error {
 		return err
 	}
 	s.flag("policy_pinned", "1 while a pinned version wins over the folder.", controls.Pin() != "")
-	active, err := g.Reloader.Versions.Active(ctx, controls.Pin())
+	active, err := g.Versions.Active(ctx, controls.Pin())
 	if err != nil {
 		return err
 	}
@@ -115,14 +114,14 @@ func (g *Gauges) policy(ctx context.Context, s scrape) error {
 	}
 	counters, fullest := make([]string, len(limits)), map[string]float64{}
 	for i, limit := range limits {
-		counters[i], fullest[limit.Budget.Name] = limit.Counter, 0
+		counters[i], fullest[limit.Budget] = limit.Counter, 0
 	}
-	tenants, err := g.Ledger.Store.Logs(ctx, time.Time{})
+	tenants, err := g.Ledger.AuditLogs(ctx, time.Time{})
 	for i := 0; i < len(tenants) && err == nil; i++ {
 		var sums []int64
-		sums, err = g.Ledger.Store.Sums(ctx, tenants[i].Tenant, g.Ledger.Now(), counters...)
+		sums, err = g.Ledger.Used(ctx, tenants[i].Tenant, counters...)
 		for j, sum := range sums {
-			name := limits[j].Budget.Name
+			name := limits[j].Budget
 			fullest[name] = max(fullest[name], float64(sum)/float64(limits[j].Max))
 		}
 	}
@@ -135,18 +134,11 @@ func (g *Gauges) policy(ctx context.Context, s scrape) error {
 	return nil
 }
 
-// tenantLimits asks the rule that charges budgets for the counters that a whole
-// tenant shares. The others are one for each subject or payee, and cannot be listed.
+// tenantLimits returns the counters that a whole tenant shares and that have room for anything.
 func tenantLimits(c *catalog.Catalog) []operation.Limit {
 	var limits []operation.Limit
 	for _, b := range c.Budgets {
-		if slices.ContainsFunc(b.Per, func(per string) bool { return per != "tenant" }) {
-			continue
-		}
-		for _, currency := range append(slices.Collect(maps.Keys(b.Amount)), "") {
-			use := operation.Use{Tool: &catalog.Tool{Budgets: []*catalog.Budget{b}}, Caller: &identity.Principal{}, Amount: &money.Amount{Currency: currency}}
-			limits = append(limits, slices.DeleteFunc(use.Limits(), func(l operation.Limit) bool { return l.Currency != currency || l.Max <= 0 })...)
-		}
+		limits = append(limits, b.Rules().TenantLimits()...)
 	}
-	return limits
+	return slices.DeleteFunc(limits, func(l operation.Limit) bool { return l.Max <= 0 })
 }

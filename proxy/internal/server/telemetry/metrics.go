@@ -50,10 +50,10 @@ type toolMetrics struct {
 	reasons map[string]bool
 }
 
-// NewMetrics returns the counters, and gauges that read a gateway when scraped.
-func NewMetrics(gauges *Gauges) *Metrics {
+// NewMetrics returns counters that are all zero.
+func NewMetrics() *Metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(gauges, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: "countersign_" + name, Help: help}, labels)
 	}
@@ -73,9 +73,12 @@ func NewMetrics(gauges *Gauges) *Metrics {
 	}
 }
 
-// Handler serves the metrics. While the store is down it serves those that do not need it.
-func (m *Metrics) Handler(log *slog.Logger) http.Handler {
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{
+// Handler serves the counters together with the gauges. While the store is down, it
+// serves the metrics that do not need the store.
+func (m *Metrics) Handler(gauges *Gauges, log *slog.Logger) http.Handler {
+	scraped := prometheus.NewRegistry()
+	scraped.MustRegister(gauges)
+	return promhttp.HandlerFor(prometheus.Gatherers{m.registry, scraped}, promhttp.HandlerOpts{
 		MaxRequestsInFlight: scrapesAtOnce, ErrorHandling: promhttp.ContinueOnError, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	})
 }

@@ -25,6 +25,8 @@ type Gateway struct {
 	Client  *http.Client
 	Log     *Buffer
 	Stop    func() // stops it in good order; the end of the test does too
+
+	store store.Store
 }
 
 func (w *World) newGateway() *Gateway {
@@ -55,6 +57,7 @@ func (w *World) Start(changes ...func(*server.Options)) *Gateway {
 	for _, change := range changes {
 		change(&options)
 	}
+	g.store = options.Store
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	g.Stop = sync.OnceFunc(func() {
@@ -103,7 +106,7 @@ func (g *Gateway) Decision(r *Reply) audit.Record {
 }
 
 // Store returns the store of a gateway in this process.
-func (g *Gateway) Store() store.Store { return g.Server.Ledger.Store }
+func (g *Gateway) Store() store.Store { return g.store }
 
 // Buffer collects a log. It is safe for concurrent use.
 type Buffer struct {

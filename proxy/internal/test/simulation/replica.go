@@ -42,9 +42,9 @@ func (w *world) replica() *replica {
 	var err error
 	r.server, err = server.New(context.Background(), w.stage.config, server.Options{
 		Store: r, Transport: r, Catalog: w.stage.catalog, Now: func() time.Time { return time.Now().Add(skew) },
+		SeparateReads: true,
 	})
 	must(w.t, err)
-	r.server.Ledger.Unshared = true
 	r.agents, w.replicas[i] = httpio.Identified(r.server.Agents), r
 	return r
 }

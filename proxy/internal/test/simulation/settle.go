@@ -10,7 +10,6 @@ import (
 	"countersign/proxy/internal/demo"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
-	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/value/exactjson"
 	"countersign/proxy/internal/value/money"
 )
@@ -77,8 +76,8 @@ func (w *world) compareOperations(ops map[string]*operation.Operation) {
 func (w *world) compareLimits(ctx context.Context, r *replica, ops map[string]*operation.Operation) {
 	j, want := w.judge, map[string]int64{}
 	for id, op := range ops {
-		use := operation.Use{Tool: w.stage.catalog.Tools[op.Tool], Caller: &op.Caller, Amount: &money.Amount{Currency: "USD"}}
-		for _, limit := range append(use.Limits(), use.OpenHold(catalog.MaxCount)) {
+		use := operation.Use{Rules: w.stage.catalog.Tools[op.Tool].Rules, Caller: &op.Caller, Amount: &money.Amount{Currency: "USD"}}
+		for _, limit := range append(use.Limits(), use.OpenHold(operation.MaxCount)) {
 			want[limit.Counter] += 0
 			if limit.Measure == operation.Spent && j.statusOf(id) == demo.Done {
 				want[limit.Counter] += op.Amount.Minor

@@ -46,11 +46,12 @@ func place(queue string, due time.Time) store.Put {
 	return store.Put{Queue: queue, Due: due, Expires: time.Now().Add(noticeLife)} // by the store's clock
 }
 
-// Attach makes a ledger store notices for the targets.
-func Attach(l *ledger.Ledger, targets []config.Notify) {
+// Outboxes returns one outbox for each target. A ledger that has them stores the notices.
+func Outboxes(targets []config.Notify) []ledger.Outbox {
+	var outboxes []ledger.Outbox
 	for _, target := range targets {
 		queue := queueOf(&target)
-		l.OnState = append(l.OnState, func(tx *ledger.Tx, op *operation.Operation) {
+		outboxes = append(outboxes, func(tx *ledger.Tx, op *operation.Operation) {
 			if !slices.Contains(target.States, string(op.State)) {
 				return
 			}
@@ -60,4 +61,5 @@ func Attach(l *ledger.Ledger, targets []config.Notify) {
 			tx.Put(put, n)
 		})
 	}
+	return outboxes
 }

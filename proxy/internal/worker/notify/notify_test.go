@@ -11,6 +11,7 @@ import (
 
 	"countersign/proxy/internal/demo"
 	"countersign/proxy/internal/test/gatewaytest"
+	"countersign/proxy/internal/worker/notify"
 )
 
 func TestAHoldAndItsEndAreSignedAndHaveNoFreeText(t *testing.T) {
@@ -156,7 +157,7 @@ func TestSlackTextIsEscapedAndStatesAreChosen(t *testing.T) {
 func TestWithoutTargetsTheLedgerHasNoHook(t *testing.T) {
 	t.Parallel()
 	without, with := gatewaytest.NewWorld(t).Start(), worldWith(t, newReceiver(t, nil).entry()).Start()
-	if a, b := len(without.Server.Ledger.OnState), len(with.Server.Ledger.OnState); a != b-1 {
+	if a, b := len(notify.Outboxes(without.Server.Config.Notify)), len(notify.Outboxes(with.Server.Config.Notify)); a != b-1 {
 		t.Errorf("there are %d hooks without a target and %d with one", a, b)
 	}
 }
