@@ -1,5 +1,5 @@
-# Example Prometheus rules; monitoring.md explains the metrics. Gauges that come from
-# the store are the same on every replica, hence max().
+# Example Prometheus alert rules. docs/operators/monitoring.md explains the metrics.
+# Gauges that are read from the store are the same on every replica, so the rules use max().
 groups:
   - name: countersign
     rules:

@@ -1,7 +1,7 @@
-# Two gateways on one Redis. running.md explains the choices.
+# Two gateways on one Redis. docs/operators/running.md explains the choices.
 #
 # COUNTERSIGN_DIR is a folder with countersign.yaml, policy/ and keys/, and
-# COUNTERSIGN_USER the uid that owns it. The file needs these lines:
+# COUNTERSIGN_USER is the uid that owns it. countersign.yaml needs these lines:
 #
 #   state: redis://redis:6379
 #   redis: {password: {env: REDIS_PASSWORD}}
@@ -31,7 +31,7 @@ services:
     depends_on:
       redis: {condition: service_healthy}
     restart: unless-stopped
-    stop_grace_period: 150s # sends under way finish first
+    stop_grace_period: 150s # lets the sends in progress finish
 
   redis:
     image: redis:7
@@ -56,11 +56,11 @@ services:
     restart: unless-stopped
 
 networks:
-  # Put the agent here, with http://gateway:8080 as its base URL. It then reaches
-  # neither the shop nor Redis. Give it a proxy that allows only its model's API.
+  # Put the agent on this network, with http://gateway:8080 as its base URL. It can then
+  # reach neither the shop nor Redis. Give it a proxy that allows only its model's API.
   agents: {internal: true}
   state: {internal: true}
-  outside: {} # to the shop and the issuer
+  outside: {} # the gateways reach the shop and the issuer through this network
 
 volumes:
   state:

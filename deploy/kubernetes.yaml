@@ -1,7 +1,8 @@
-# A gateway beside each agent, all on one Redis. It needs Kubernetes 1.29 or later,
-# your own images and Redis, and three objects (running.md has more):
+# This runs a gateway as a sidecar of each agent, with one shared Redis. See
+# docs/operators/running.md. You need Kubernetes 1.29 or later, your own images,
+# a Redis, and these three objects:
 #
-#   kubectl create configmap countersign-policy --from-file=policy/   # it takes no subfolders
+#   kubectl create configmap countersign-policy --from-file=policy/   # subfolders are not included
 #   kubectl create secret generic countersign-keys --from-file=keys/keys.json
 #   kubectl create secret generic countersign-secrets --from-file=redis-password \
 #     --from-file=support-bot --from-file=shop-read-key --from-file=shop-write-key
@@ -19,7 +20,7 @@ data:
     keys: ../keys
     policy: ../policy
     listen:
-      agents: 127.0.0.1:8080 # only this pod
+      agents: 127.0.0.1:8080 # reachable only from this pod
       console: 0.0.0.0:8081
       metrics: 0.0.0.0:8082
     public_url:
@@ -56,8 +57,8 @@ spec:
     metadata:
       labels: {app: support-bot}
     spec:
-      automountServiceAccountToken: false # or the agent could ask for the secrets
-      terminationGracePeriodSeconds: 180 # sends under way finish first
+      automountServiceAccountToken: false # otherwise the agent could ask the Kubernetes API for the secrets
+      terminationGracePeriodSeconds: 180 # lets the sends in progress finish
       securityContext: {runAsNonRoot: true, runAsUser: 65532, fsGroup: 65532}
       initContainers:
         - name: countersign
@@ -75,13 +76,13 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             timeoutSeconds: 3
-          livenessProbe: # not /readyz: a restart does not bring Redis back
+          livenessProbe: # not /readyz, because restarting the gateway does not fix a Redis outage
             httpGet: {path: /healthz, port: metrics}
           securityContext:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
-          volumeMounts: # without subPath, so that changes arrive
+          volumeMounts: # no subPath, because subPath mounts are never updated
             - {name: config, mountPath: /etc/countersign/config, readOnly: true}
             - {name: policy, mountPath: /etc/countersign/policy, readOnly: true}
             - {name: keys, mountPath: /etc/countersign/keys, readOnly: true}
