@@ -15,8 +15,8 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// Advance takes the next step of an operation that is due. Any number of
-// workers may try at once: each step is one conditional commit, and one wins.
+// Advance takes the next step of an operation that is due. Any number of workers may try at once,
+// because each step is one conditional commit and only one of them succeeds.
 func (g *Gate) Advance(ctx context.Context, ref store.Ref) error {
 	turn := g.turns.join(g.Config.Limits.TurnWait)
 	defer turn.leave()
@@ -59,8 +59,9 @@ func expire(tx *ledger.Tx, op *operation.Operation) error {
 	return nil
 }
 
-// dispatch loads and decides a queued operation again, under the policy of now.
-// The token's expiry changes nothing; its revocation does.
+// dispatch decides a queued operation again, with fresh facts and the policy that is in force now,
+// and sends it if it is still allowed. It does not matter if the caller's token has expired since,
+// but it does matter if the token was revoked.
 func (g *Gate) dispatch(ctx context.Context, e *ledger.Entry, turn *turn) error {
 	op := e.Op
 	s, err := g.sessionOf(ctx, &op.Caller, op.RequestID)
@@ -131,7 +132,7 @@ func (a *attempt) recheck(ctx context.Context, e *ledger.Entry) (*ledger.Entry, 
 
 func (a *attempt) invalidate(ctx context.Context, e *ledger.Entry, found *findings, r *refusal) error {
 	_, err := a.gate.Ledger.Change(ctx, e, func(tx *ledger.Tx, op *operation.Operation) error {
-		// The requester reads the timeline too, so it says no more than the agent is told.
+		// The requester can read the timeline, so the note says no more than the agent is told.
 		err := op.Invalidate(r.told.Reasons, strings.Join(r.told.Reasons, ", "), tx.Now())
 		op.Stamp(tx.Record(r.describe(a.record(found))))
 		return err

@@ -1,11 +1,14 @@
 // Package gate is the one path that every call takes, from every door:
 //
-//	identify ► shape arguments ► a repeat? ► load facts ► decide ► refuse | hold | claim ► send once ► observe
+//	identify ► clean arguments ► a repeat? ► load facts ► decide ► refuse | hold | claim ► send once ► observe
 //
-// An approved operation joins it again at "load facts". One attempt at that path
-// is a pass. A pass reads versioned records, and ends in one commit that compares
-// them; if another call got in first, nothing was stored and a new pass begins.
-// Nothing is sent, and nobody is answered, before that commit is durable.
+// The function attempt.run in call.go is that path. An approved operation joins it
+// again in attempt.recheck, and is decided with fresh facts before it is sent.
+//
+// The gate uses optimistic concurrency. An attempt reads versioned records, and ends in
+// one commit that compares their versions. If another call has committed first, nothing
+// is stored and a new attempt begins. Nothing is sent, and nobody is answered, before
+// that commit is durable.
 package gate
 
 import (
@@ -24,7 +27,8 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// Gate is safe for concurrent use.
+// Gate decides and carries out agents' calls. Set all of its exported fields when it is made. It
+// is safe for concurrent use.
 type Gate struct {
 	Config    *config.Config
 	Ledger    *ledger.Ledger
@@ -34,16 +38,17 @@ type Gate struct {
 	Memory    *memory.Budget
 	Masker    audit.Masker
 	Log       *slog.Logger
-	// Serving ends when the gateway begins to stop. Long polls end with it.
+	// Serving is cancelled when the gateway begins to stop, which ends all long polls.
 	Serving context.Context
-	// OnShadow is told what came of each decision in shadow.
+	// OnShadow is called with the result of each decision in shadow.
 	OnShadow func(tool, result string)
 
 	turns   turns
 	shadows shadows
 }
 
-// Session is one request of an identified agent. It sees one policy version.
+// Session is one request from an identified agent. It sees one snapshot of the policy, even if
+// that is reloaded meanwhile.
 type Session struct {
 	Caller    *identity.Principal // with only the scopes that are in force
 	Catalog   *catalog.Catalog
@@ -57,8 +62,8 @@ type Session struct {
 
 var errRevoked = problem.New(problem.InvalidToken, "The token is not valid: it has been revoked.")
 
-// Open begins a request of a caller whom the Verifier has identified. A token
-// that does not verify never gets here, so strangers cannot fill the audit.
+// Open begins a request from a caller whom the Verifier has identified. A token that does not
+// verify never gets here, so strangers cannot fill the audit log.
 func (g *Gate) Open(ctx context.Context, caller *identity.Principal, requestID string) (*Session, error) {
 	s, err := g.sessionOf(ctx, caller, requestID)
 	if problem.Is(err, problem.InvalidToken) {
@@ -67,7 +72,8 @@ func (g *Gate) Open(ctx context.Context, caller *identity.Principal, requestID s
 	return s, err
 }
 
-// sessionOf returns errRevoked together with a session that can only audit it.
+// sessionOf returns a session for a caller. If the error is errRevoked, the session is good only
+// for auditing the refusal.
 func (g *Gate) sessionOf(ctx context.Context, caller *identity.Principal, requestID string) (*Session, error) {
 	s := &Session{gate: g, verified: caller, RequestID: requestID}
 	return s, s.refresh(ctx)
@@ -105,7 +111,8 @@ func (s *Session) under(c *catalog.Catalog) *Session {
 	return &other
 }
 
-// inForce returns the scopes that the policy delegates and every agent may hold.
+// inForce returns those scopes that the policy defines and that the config file allows to each of
+// the agents.
 func (s *Session) inForce(scopes []string, agents ...string) []string {
 	var kept []string
 	for _, scope := range scopes {
@@ -123,7 +130,7 @@ func (s *Session) Tools() []*catalog.Tool {
 	return slices.DeleteFunc(s.Catalog.Sorted(), func(tool *catalog.Tool) bool { return s.admit(tool) != nil })
 }
 
-// admit checks what the token alone can say about a tool.
+// admit checks that the caller's token has the tool's scope, and that its task allows the tool.
 func (s *Session) admit(tool *catalog.Tool) error {
 	switch {
 	case !slices.Contains(s.Caller.Scopes, tool.Scope):
@@ -135,7 +142,7 @@ func (s *Session) admit(tool *catalog.Tool) error {
 	case !s.taskAllowsTool(tool):
 		return unexplained(outsideTask, nil)
 	}
-	if err := s.checkKinds(s.Caller.Task); err != nil { // an issuer's task has met no exchange
+	if err := s.checkKinds(s.Caller.Task); err != nil { // a task that an issuer put in the token was not checked by any exchange
 		return unexplained(outsideTask, err)
 	}
 	return nil

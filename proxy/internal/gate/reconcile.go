@@ -15,17 +15,21 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// reconcile tries to learn an outcome: by looking, and failing that by sending
-// the same bytes under the same key. It uses the rules that the operation was
-// sent with. Evidence is applied only to the version that it was gathered for.
+// reconcile tries to settle an operation whose outcome is pending or unknown. It looks the write
+// up. If that shows nothing and the tool allows it, it sends the same bytes again under the same
+// idempotency key.
+//
+// It uses the policy version that the operation was sent under. If the operation changes during
+// the lookup, the commit conflicts and the lookup's result is discarded.
 func (g *Gate) reconcile(ctx context.Context, e *ledger.Entry) error {
 	op := e.Op
 	tool, err := g.toolOf(ctx, op)
 	if err != nil {
 		return err
 	}
-	destination, _ := g.Upstreams.Destination(op.Request.Upstream, op.Caller.Tenant) // without one, requests fail
-	resendable := op.Environment == g.Config.Environment && destination.URL == op.Request.Base && op.CanResend(destination.Timeout, g.Ledger.Now())
+	destination, _ := g.Upstreams.Destination(op.Request.Upstream, op.Caller.Tenant) // if the account is gone, the requests below fail
+	sameAccount := op.Environment == g.Config.Environment && destination.URL == op.Request.Base
+	resendable := sameAccount && op.CanResend(destination.Timeout, g.Ledger.Now())
 	lookup := tool.Reconcile.Lookup
 	looks := lookup != nil && (op.Nudged || !g.Ledger.Now().Before(op.SentAt.Add(lookup.After)))
 
@@ -81,8 +85,8 @@ func (g *Gate) lookUp(ctx context.Context, op *operation.Operation, tool *catalo
 	return seen
 }
 
-// lookupOf addresses a lookup as the write was addressed. Another shop or account
-// would not have the write, and so would prove it absent.
+// lookupOf builds a lookup for the same URL and account that the write went to. Another shop or
+// account would not have the write, and would wrongly prove it absent.
 func (g *Gate) lookupOf(op *operation.Operation, lookup *catalog.Lookup, roots exactjson.Object) (*upstream.Request, error) {
 	if op.Environment != g.Config.Environment { // a provider's test and live accounts can share a URL
 		return nil, errors.New("it was sent in another environment")
@@ -98,8 +102,8 @@ func (g *Gate) lookupOf(op *operation.Operation, lookup *catalog.Lookup, roots e
 	return request, err
 }
 
-// resend obeys pauses, revocations and budgets. When it does not send, the operation is
-// already scheduled for another step.
+// resend sends an unknown operation again, unless a pause, a revocation or a budget forbids it. In
+// that case nothing more is needed, because reconcile has already scheduled the next step.
 func (g *Gate) resend(ctx context.Context, e *ledger.Entry, tool *catalog.Tool, timeout time.Duration) error {
 	s, err := g.sessionOf(ctx, &e.Op.Caller, e.Op.RequestID)
 	switch {

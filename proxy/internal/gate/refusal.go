@@ -13,25 +13,25 @@ import (
 
 const outsideTask = "outside_task"
 
-// refusal is a "no" with both of its faces: what the caller is told, and the
-// true reasons, which go to the audit.
+// refusal is a refused call. It has both what the caller is told, and the true reasons, which go
+// to the audit.
 type refusal struct {
 	told      *problem.Problem
 	reasons   []string
 	cause     error // never quotes an argument or a fact
-	transient bool  // a queued operation should wait, not end
+	transient bool  // the cause may go away, so a queued operation waits instead of ending
 }
 
 func (r *refusal) Error() string { return strings.Join(r.reasons, ", ") }
 func (r *refusal) Unwrap() error { return r.told }
 
-// unexplained is the one reply for a caller without a grant. "Not yours", "not
-// there" and a failure that depends on a resource's content all look like this.
+// unexplained returns the one refusal that a caller without a grant ever sees. It looks the same
+// whether the resource is someone else's, does not exist, or has content that caused an error.
 func unexplained(reason string, cause error) *refusal {
 	return &refusal{told: problem.New(problem.Denied, "This call is not allowed."), reasons: []string{reason}, cause: cause}
 }
 
-// explained is for a caller who has a grant.
+// explained returns a refusal that tells its reasons. It is only for a caller who has a grant.
 func explained(cause error, reasons ...string) *refusal {
 	told := problem.New(problem.Denied, "This call is not allowed: %s.", strings.Join(reasons, ", "))
 	told.Reasons = reasons
@@ -39,7 +39,7 @@ func explained(cause error, reasons ...string) *refusal {
 }
 
 func overLimit(limit operation.Limit) *refusal {
-	told := problem.New(problem.OverLimit, "This call is past a limit: %s. Nothing was done.", limit.Reason)
+	told := problem.New(problem.OverLimit, "This call exceeds a limit: %s. Nothing was done.", limit.Reason)
 	told.Reasons = []string{limit.Reason}
 	return &refusal{told: told, reasons: told.Reasons}
 }
@@ -52,7 +52,7 @@ func upstreamUnavailable(cause error) *refusal {
 	return &refusal{told: told, reasons: []string{string(told.Code)}, cause: cause, transient: true}
 }
 
-// asRefusal returns nil for an error that is the gateway's own failure.
+// asRefusal returns an error as a refusal, or nil if the error is the gateway's own failure.
 func asRefusal(err error) *refusal {
 	if r, ok := errors.AsType[*refusal](err); ok {
 		return r
@@ -77,7 +77,7 @@ func (s *Session) Refuse(ctx context.Context, tool string, err error) error {
 	return s.newAttempt(&job{}, tool).refuse(ctx, &findings{}, err)
 }
 
-// refuse answers only once the refusal's record is durable.
+// refuse audits a refusal, and returns the error for the caller only once that record is durable.
 func (a *attempt) refuse(ctx context.Context, found *findings, err error) error {
 	r := asRefusal(err)
 	if r == nil {

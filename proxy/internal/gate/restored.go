@@ -9,8 +9,8 @@ import (
 	"countersign/proxy/internal/policy/catalog"
 )
 
-// recoverRestored looks for an unsent operation that came from a backup. It may have been
-// sent after the backup was made, and must not be sent again.
+// recoverRestored looks up an unsent operation that came from a backup. It may have been sent
+// after the backup was made, and then it must not be sent again.
 func (g *Gate) recoverRestored(ctx context.Context, e *ledger.Entry) error {
 	tool, err := g.toolOf(ctx, e.Op)
 	if err != nil {
@@ -29,7 +29,7 @@ func (g *Gate) recoverRestored(ctx context.Context, e *ledger.Entry) error {
 		return err
 	}
 	asSent := e.Op.Clone()
-	asSent.SentAt = asSent.CreatedAt // the earliest that it can have been
+	asSent.SentAt = asSent.CreatedAt // the earliest time at which it can have been sent
 	seen := g.lookUp(ctx, asSent, tool)
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -57,8 +57,8 @@ func askPerson(tx *ledger.Tx, op *operation.Operation, tool *catalog.Tool) error
 	return nil
 }
 
-// giveUpRestored ends the wait of a restored operation for which no person has
-// decided. Calling it expired would say that it was never sent.
+// giveUpRestored makes a restored operation unknown when nobody has decided about it in time.
+// Calling it expired would say that it was never sent.
 func (g *Gate) giveUpRestored(ctx context.Context, e *ledger.Entry) error {
 	tool, err := g.toolOf(ctx, e.Op)
 	if err != nil {

@@ -13,15 +13,16 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// An outcome that cannot be stored becomes unknown, so it is worth a short wait.
+// An outcome that cannot be stored becomes unknown, so it is worth retrying the store for a
+// moment.
 const (
 	storeTries = 4
 	storePause = 50 * time.Millisecond
 )
 
-// send sends the stored request of an operation that this process has just
-// claimed, and stores what came of it. A caller that hangs up does not stop it.
-// If the outcome cannot be stored, it returns the operation as it still stands.
+// send sends the stored request of an operation that this process has just claimed, and stores the
+// outcome. It carries on if the caller hangs up. If the outcome cannot be stored, it returns the
+// operation as the store last had it.
 func (g *Gate) send(ctx context.Context, e *ledger.Entry, tool *catalog.Tool) *ledger.Entry {
 	ctx = context.WithoutCancel(ctx)
 	attempt, began := e.Op.SendAttempts, time.Now()
@@ -37,8 +38,9 @@ func (g *Gate) send(ctx context.Context, e *ledger.Entry, tool *catalog.Tool) *l
 		}
 		tx.Record(observation(op, source, seen)).Timings.Upstream = took
 		if op.Caller.Task != nil && seen.Result != nil {
-			// The write has happened, so its result counts even past the limit.
-			for _, limit := range (operation.Use{Caller: &op.Caller, Now: tx.Now()}).Task(0, int64(len(exactjson.Encode(seen.Result))), g.Ledger.Retention()) {
+			// The write has happened, so its result is counted even if that exceeds the limit.
+			use, size := operation.Use{Caller: &op.Caller, Now: tx.Now()}, int64(len(exactjson.Encode(seen.Result)))
+			for _, limit := range use.Task(0, size, g.Ledger.Retention()) {
 				limit.Lift()
 				tx.Charge(nil, limit)
 			}
@@ -55,7 +57,8 @@ func (g *Gate) send(ctx context.Context, e *ledger.Entry, tool *catalog.Tool) *l
 			return e
 		}
 		if try == storeTries {
-			g.Log.Error("the outcome of a send could not be stored", "operation_id", e.Op.ID, "outcome", seen.Verdict, "reference", seen.Reference, "error", err)
+			g.Log.Error("the outcome of a send could not be stored",
+				"operation_id", e.Op.ID, "outcome", seen.Verdict, "reference", seen.Reference, "error", err)
 			return e
 		}
 		time.Sleep(storePause << (try - 1))
@@ -63,8 +66,8 @@ func (g *Gate) send(ctx context.Context, e *ledger.Entry, tool *catalog.Tool) *l
 }
 
 func (g *Gate) deliver(ctx context.Context, op *operation.Operation, tool *catalog.Tool) operation.Observation {
-	// A process that was frozen past its claim must not send: others may by now
-	// have concluded that nothing was sent.
+	// A process that was frozen beyond SendBy must not send, because others may have concluded by
+	// now that nothing was sent.
 	request := upstream.Request(op.Request)
 	reply, err := g.Upstreams.Write(ctx, op.Caller.Tenant, &request, tool.Send.Used, op.SendBy())
 	switch {
@@ -76,20 +79,24 @@ func (g *Gate) deliver(ctx context.Context, op *operation.Operation, tool *catal
 	return tool.Judge(g.sentRoots(op), reply)
 }
 
-// sentRoots are what outcome and lookup expressions see: the operation as it was sent.
+// sentRoots returns the variables for outcome and lookup expressions. They describe the operation
+// as it was sent.
 func (g *Gate) sentRoots(op *operation.Operation) exactjson.Object {
 	about := exactjson.Object{"id": op.ID, "key": op.Key, "sent_at": exactjson.Int(op.SentAt.UnixNano())}
 	if op.Reference != "" {
 		about["reference"] = op.Reference
 	}
-	roots := exactjson.Object{"args": op.Args, "principal": op.Caller.Value(), "facts": op.Facts, "operation": about, "now": exactjson.Int(g.Ledger.Now().UnixNano())}
+	roots := exactjson.Object{
+		"args": op.Args, "principal": op.Caller.Value(), "facts": op.Facts,
+		"operation": about, "now": exactjson.Int(g.Ledger.Now().UnixNano()),
+	}
 	if op.Amount != nil {
 		roots["amount"] = catalog.AmountValue(op.Amount)
 	}
 	return roots
 }
 
-// observation records what a reply, a lookup or a deadline showed.
+// observation returns the audit record of what a reply, a lookup or a missed deadline showed.
 func observation(op *operation.Operation, source string, seen operation.Observation) *audit.Record {
 	r := op.Record(audit.Observation)
 	r.Action, r.Reasons, r.Detail, r.Status = source, []string{string(seen.Verdict)}, seen.Note, seen.Status

@@ -10,11 +10,11 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// MaxWait bounds a long poll. Clients commonly give up after a minute.
+// MaxWait is the longest that a long poll waits. Clients commonly give up after a minute.
 const MaxWait = 55 * time.Second
 
-// Operation returns one of the caller's operations. It waits, if asked to, until
-// the operation is final or has come to rest somewhere else.
+// Operation returns one of the caller's operations. With a wait, it first waits until the
+// operation is final, or has moved to a new revision or to a state other than queued or sending.
 func (s *Session) Operation(ctx context.Context, id string, wait time.Duration) (*operation.View, error) {
 	e, err := s.own(ctx, id)
 	if err != nil {

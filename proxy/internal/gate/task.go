@@ -8,8 +8,8 @@ import (
 	"countersign/proxy/internal/policy/catalog"
 )
 
-// A task names tools and kinds of resource as they were called when its token was
-// issued. It binds them under their new names too.
+// A task names tools and kinds of resource as they were called when its token was issued. After a
+// rename, it still applies to them under their new names.
 
 func (s *Session) taskAllowsTool(tool *catalog.Tool) bool {
 	return slices.ContainsFunc(tool.AllNames(), s.Caller.Task.AllowsTool)

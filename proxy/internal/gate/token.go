@@ -17,8 +17,8 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// OAuthError is a refusal at the token endpoints, which have their own codes
-// (RFC 6749, 5.2).
+// OAuthError is a refusal at the token endpoints, which have their own error codes (RFC 6749,
+// section 5.2).
 type OAuthError struct {
 	Code        string `json:"error"`
 	Description string `json:"error_description"`
@@ -31,14 +31,15 @@ func OAuthErrorf(code, format string, args ...any) *OAuthError {
 	return &OAuthError{code, fmt.Sprintf(format, args...)}
 }
 
-// Host is one request of the program that hosts an agent, and knows its secret.
+// Host is one request from the program that hosts an agent. That program authenticates with the
+// agent's secret.
 type Host struct {
 	gate      *Gate
 	agent     string
 	requestID string
 }
 
-// Host returns nil unless the secret is the agent's.
+// Host authenticates an agent's host. It returns nil if the secret is not the agent's.
 func (g *Gate) Host(agent, secret, requestID string) *Host {
 	stored := g.Config.Agents[agent].Secret
 	if stored == nil {
@@ -54,10 +55,10 @@ func (g *Gate) Host(agent, secret, requestID string) *Host {
 // Agent returns the agent's name.
 func (h *Host) Agent() string { return h.agent }
 
-// Exchange asks for a narrower token (RFC 8693).
+// Exchange is a request to trade a token for a narrower one (RFC 8693).
 type Exchange struct {
 	SubjectToken string
-	Scopes       []string // nil for all that can be had
+	Scopes       []string // nil asks for all the scopes that are allowed
 	Bounds       identity.Bounds
 }
 
@@ -68,7 +69,7 @@ type Grant struct {
 	Life      time.Duration
 }
 
-// Exchange issues a token that has nothing which its parent lacks.
+// Exchange issues a token that has no right which its parent lacks.
 func (h *Host) Exchange(ctx context.Context, asked Exchange) (grant *Grant, err error) {
 	parent, err := h.gate.Verifier.Parent(asked.SubjectToken)
 	if told, bad := errors.AsType[*problem.Problem](err); bad {
@@ -90,7 +91,8 @@ func (h *Host) Exchange(ctx context.Context, asked Exchange) (grant *Grant, err 
 		s.controls.Unchanged(tx)
 		record := tx.Record(audit.About(audit.Token, grant.Principal))
 		record.Request, record.Verdict, record.Policy = h.requestID, audit.Allow, s.Catalog.Version
-		record.Scopes, record.Spend, record.Bounds, record.Expires = grant.Principal.Scopes, grant.Principal.Spend, grant.Principal.Task, grant.Principal.Expires
+		child := grant.Principal
+		record.Scopes, record.Spend, record.Bounds, record.Expires = child.Scopes, child.Spend, child.Task, child.Expires
 		return tx.Commit(ctx)
 	})
 	if refused, ok := errors.AsType[*OAuthError](err); ok {
@@ -104,7 +106,8 @@ func (h *Host) delegate(s *Session, asked Exchange, now time.Time) (*Grant, erro
 	if depth := h.gate.Config.Limits.DelegationDepth; len(parent.Agents()) >= depth {
 		return nil, OAuthErrorf("invalid_request", "A token can be handed on at most %d times.", depth)
 	}
-	scopes := slices.DeleteFunc(s.inForce(parent.Scopes, h.agent), func(scope string) bool { return asked.Scopes != nil && !slices.Contains(asked.Scopes, scope) })
+	notAsked := func(scope string) bool { return asked.Scopes != nil && !slices.Contains(asked.Scopes, scope) }
+	scopes := slices.DeleteFunc(s.inForce(parent.Scopes, h.agent), notAsked)
 	if len(scopes) == 0 {
 		return nil, OAuthErrorf("invalid_scope", "No scope is allowed by all of the request, the subject token, the agent and the policy.")
 	}
@@ -112,7 +115,8 @@ func (h *Host) delegate(s *Session, asked Exchange, now time.Time) (*Grant, erro
 	if err == nil {
 		err = s.checkBounds(bounds)
 	}
-	// A policy may approve what is within a spend, so gaining one can widen a token.
+	// A policy may approve a call because it is within a spend bound, so adding a bound could
+	// widen a token.
 	if err == nil && bounds.Spend != nil && parent.Spend == nil && len(parent.Agents()) > 0 {
 		err = fmt.Errorf("only the first exchange can add a %s", identity.SpendType)
 	}
@@ -138,8 +142,8 @@ func (h *Host) delegate(s *Session, asked Exchange, now time.Time) (*Grant, erro
 	return &Grant{token, child, child.Expires.Sub(now.Truncate(time.Second))}, err
 }
 
-// checkBounds refuses names that the policy does not have: a misspelt kind of
-// resource would narrow nothing.
+// checkBounds refuses currencies and kinds of resource that the policy does not have. A misspelt
+// kind of resource would restrict nothing.
 func (s *Session) checkBounds(b identity.Bounds) error {
 	if b.Spend != nil && b.Spend.Currency != "" {
 		if _, err := s.Catalog.Currencies.Exponent(b.Spend.Currency); err != nil {
@@ -161,13 +165,14 @@ func (s *Session) checkKinds(task *identity.Task) error {
 	return nil
 }
 
-// Refuse audits a request that names no user whom the gateway knows.
+// Refuse audits a refused request that names no user whom the gateway knows, and returns the error
+// to answer with.
 func (h *Host) Refuse(ctx context.Context, refused *OAuthError) error {
 	return h.refuse(ctx, &audit.Record{Event: audit.Token, Tenant: store.Platform}, refused)
 }
 
-// RefuseExchange audits an exchange that a door could not read, under its
-// subject token if that verifies.
+// RefuseExchange audits an exchange that a door could not parse. If its subject token verifies,
+// the record names that token's user.
 func (h *Host) RefuseExchange(ctx context.Context, subjectToken string, refused *OAuthError) error {
 	parent, err := h.gate.Verifier.Parent(subjectToken)
 	if err != nil {
@@ -191,17 +196,18 @@ func (h *Host) refuse(ctx context.Context, record *audit.Record, refused *OAuthE
 	return refused
 }
 
-// Revoke ends a token that passed through this agent, with its descendants and
-// their unsent operations (RFC 7009).
+// Revoke revokes a token that was issued to or through this agent, along with the tokens made from
+// it and their unsent operations (RFC 7009).
 func (h *Host) Revoke(ctx context.Context, token string) error {
 	holder, err := h.gate.Verifier.Issued(token)
 	switch {
 	case errors.Is(err, identity.ErrNotOurs):
 		return h.Refuse(ctx, OAuthErrorf("unsupported_token_type", "This token is an issuer's; only an operator can revoke it here."))
 	case errors.Is(err, identity.ErrKeyGone):
-		return h.Refuse(ctx, OAuthErrorf("unsupported_token_type", "This token's key has been retired, so only an operator can stop its operations."))
+		return h.Refuse(ctx, OAuthErrorf("unsupported_token_type",
+			"This token's key has been retired, so only an operator can stop its operations."))
 	case err != nil:
-		return nil // RFC 7009, 2.2: what is not a token needs no revoking
+		return nil // RFC 7009, section 2.2: an invalid token is answered with success
 	case !slices.Contains(holder.Agents(), h.agent):
 		return h.Refuse(ctx, OAuthErrorf("unauthorized_client", "This token was not issued to this agent."))
 	}

@@ -9,11 +9,11 @@ import (
 	"countersign/proxy/internal/operation"
 )
 
-// lockPoll is how often a call looks whether another replica's send has ended.
+// lockPoll is how often a call checks whether another replica's send has ended.
 const lockPoll = 25 * time.Millisecond
 
-// turns lines up this process's granted writes to one resource, so that they do
-// not all load and collide. Safety does not rest on it, but on the lock's version.
+// turns puts this process's writes to one resource in a line, so that they do not all load their
+// facts and then conflict. It only saves work. Safety comes from comparing the lock's version.
 type turns struct {
 	mu    sync.Mutex
 	lines map[lineKey]*line
@@ -29,7 +29,7 @@ type line struct {
 	members int
 }
 
-// turn is one call's place in a line. It lasts across the call's passes.
+// turn is one call's place in a line. The call keeps it across its attempts.
 type turn struct {
 	all   *turns
 	until time.Time

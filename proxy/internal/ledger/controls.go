@@ -15,26 +15,27 @@ import (
 	"countersign/proxy/internal/store"
 )
 
-// What can be paused.
+// An operator can pause new writes from agents, and the sending of writes.
 const (
 	Proposals = "proposals"
 	Sending   = "sending"
 )
 
-// The lists of what operators have done.
+// These lists contain the tenants that have pauses, and the revocations.
 const (
 	PausedList  = "paused"
 	RevokedList = "revoked"
 )
 
-// revocationLife outlasts any token and any wait for an approval.
+// revocationLife is how long a revocation is kept. It is longer than any token lives or any
+// approval waits.
 const revocationLife = 400 * 24 * time.Hour
 
-// Switches are what operators have set for one tenant, or for all.
+// Switches is the record of what operators have set for one tenant, or for all tenants.
 type Switches struct {
 	Pauses  []Pause   `json:"pauses,omitempty"`
-	Revoked time.Time `json:"revoked,omitzero"` // when anything last was
-	Pin     string    `json:"pin,omitempty"`    // a policy version; for all tenants only
+	Revoked time.Time `json:"revoked,omitzero"` // the time of the latest revocation
+	Pin     string    `json:"pin,omitempty"`    // the pinned policy version; set only in the record for all tenants
 }
 
 // Pause stops proposals or sending. An empty Tenant or Tool means all.
@@ -42,7 +43,7 @@ type Pause struct {
 	What   string    `json:"what"`
 	Tenant string    `json:"tenant,omitempty"`
 	Tool   string    `json:"tool,omitempty"`
-	Was    []string  `json:"was,omitempty"` // the tool's former names, which it stops too
+	Was    []string  `json:"was,omitempty"` // the tool's former names, which are paused too
 	By     string    `json:"by"`
 	At     time.Time `json:"at"`
 }
@@ -68,27 +69,27 @@ func scoped(tenant, key string) string {
 	return key
 }
 
-// Controls are the switches that apply to a tenant. Every claim of a send
-// compares their versions, so once a pause, a revocation or a pin is
-// acknowledged, no send starts that has not seen it.
+// Controls are the switches that apply to a tenant: its own, and those for all tenants. Every
+// claim of a send compares their versions. So once a pause, revocation or pin has been
+// acknowledged, no send starts without having seen it.
 type Controls struct {
 	tenant      string
 	own, shared *Doc[Switches]
 }
 
-// Controls reads a tenant's. Every call does, so calls that arrive together share
-// one read. Each joins it before it begins, and so sees all that was committed
-// before the call arrived.
+// Controls reads a tenant's controls. Every call needs them, so calls that arrive together share
+// one read. A call can join a read only before that read begins, so it still sees everything that
+// was committed before the call arrived.
 func (l *Ledger) Controls(ctx context.Context, tenant string) (*Controls, error) {
 	if l.options.SeparateReads {
 		return l.readControls(ctx, tenant)
 	}
 	read := sync.OnceValues(func() (*Controls, error) {
 		runtime.Gosched()
-		l.boarding.Delete(tenant)
+		l.joinable.Delete(tenant)
 		return l.readControls(context.WithoutCancel(ctx), tenant)
 	})
-	shared, _ := l.boarding.LoadOrStore(tenant, read)
+	shared, _ := l.joinable.LoadOrStore(tenant, read)
 	return shared.(func() (*Controls, error))()
 }
 
@@ -122,7 +123,8 @@ func (c *Controls) Paused(what string, tool ...string) bool {
 
 // IsRevoked reports whether a caller's token, or an ancestor of it, is revoked.
 func (l *Ledger) IsRevoked(ctx context.Context, c *Controls, caller *identity.Principal) (bool, error) {
-	// Nothing revokes a token before it is issued, give or take the issuer's clock.
+	// A revocation from before the token was issued cannot affect it. The minute allows for the
+	// issuer's clock.
 	issued := time.UnixMilli(caller.Tokens[0].Issued).Add(-time.Minute)
 	var keys []string
 	var since []time.Time
@@ -148,7 +150,7 @@ func (l *Ledger) IsRevoked(ctx context.Context, c *Controls, caller *identity.Pr
 	return false, nil
 }
 
-// Switch changes a tenant's switches, or with store.Platform everyone's.
+// Switch changes a tenant's switches, or those for all tenants if tenant is store.Platform.
 func (l *Ledger) Switch(ctx context.Context, tenant string, record *audit.Record, change func(*Tx, *Switches) error) error {
 	return Retry(func() error {
 		doc, err := Get[Switches](ctx, l, tenant, scoped(tenant, "controls"))
@@ -169,9 +171,9 @@ func (l *Ledger) Switch(ctx context.Context, tenant string, record *audit.Record
 	})
 }
 
-// Revoke stores a revocation, and then ends the unsent operations in lists that
-// it covers. It returns how many. If that is cut short, the rest are ended when
-// they come to be sent.
+// Revoke stores a revocation. It then looks through the lists and invalidates the unsent
+// operations that the revocation covers, and returns how many. If that search is interrupted, the
+// others are invalidated when they are about to be sent.
 func (l *Ledger) Revoke(ctx context.Context, r Revoked, record *audit.Record, lists ...string) (int, error) {
 	err := l.Switch(ctx, r.Tenant, record, func(tx *Tx, s *Switches) error {
 		r.At = tx.Now()

@@ -13,13 +13,13 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// UnmatchedList holds the providers' events that wait for a person.
+// UnmatchedList lists the providers' events that wait for a person to read them.
 const UnmatchedList = "unmatched"
 
-// EventPrefix and an unmatched event's ID make its key.
+// EventPrefix is put before an unmatched event's ID to make its key.
 const EventPrefix = "event/"
 
-// What is kept of an event's own text.
+// These limits say how many bytes of an event's own text are kept.
 const (
 	maxEventBody  = 64 << 10
 	maxEventLabel = 200
@@ -28,7 +28,7 @@ const (
 // Event is a provider's verified webhook.
 type Event struct {
 	ID         string    `json:"id"`
-	Tenant     string    `json:"tenant"` // "" if the account is every tenant's
+	Tenant     string    `json:"tenant"` // "" if all tenants share the account
 	Upstream   string    `json:"upstream"`
 	ProviderID string    `json:"provider_id"`
 	Type       string    `json:"type"`
@@ -37,17 +37,18 @@ type Event struct {
 	Body       string    `json:"body"`
 }
 
-// Receive stores an event once. It makes the lookup of the operation that the
-// event matched due. With none, it lists the event for a person; so too if that
-// operation has failed, since nothing looks at it again and the event may say that
-// money moved after all.
+// Receive stores an event, unless it has been received before. If the event matched an operation,
+// that operation's lookup becomes due. Otherwise the event is listed for a person. It is also
+// listed if the operation has failed, because nothing looks that one up again, and the event may
+// say that money moved after all.
 func (l *Ledger) Receive(ctx context.Context, event Event, matched *Entry, keep time.Duration, requestID string) error {
 	seen, err := Get[time.Time](ctx, l, event.Tenant, "seen/"+exactjson.Key(event.Upstream, event.ProviderID))
 	if err != nil || seen.Version != "" {
 		return err
 	}
 	expires := time.Now().Add(keep) // by the store's clock
-	event.ProviderID, event.Type, event.Account = clip(event.ProviderID, maxEventLabel), clip(event.Type, maxEventLabel), clip(event.Account, maxEventLabel)
+	event.ProviderID, event.Type = clip(event.ProviderID, maxEventLabel), clip(event.Type, maxEventLabel)
+	event.Account = clip(event.Account, maxEventLabel)
 	note := func(tx *Tx, record *audit.Record, action string) {
 		seen.Value = tx.Now()
 		seen.Put(tx, store.Put{Expires: expires})

@@ -12,20 +12,21 @@ import (
 // Its pauses, claims and budgets are then unknown, so nothing may be read or written.
 var ErrOtherStore = errors.New("the store has come back empty, or is another one; import a backup, or run `countersign state adopt`")
 
-// storeIdentity is the record under store.Identity. Its version is the identity.
+// storeIdentity is the record under store.Identity. The record's version serves as the store's
+// identity.
 type storeIdentity struct {
 	Adopted  time.Time `json:"adopted,omitzero"`   // when an operator imported or adopted this state
 	Replaces string    `json:"replaces,omitempty"` // the identity that it had until then
 }
 
-// binding is the store that a running gateway trusts.
+// binding is the identity of the store that a running gateway trusts.
 type binding struct {
 	version string
-	seen    time.Time // when it was last found there
+	seen    time.Time // when the store last had this identity
 }
 
-// Bind ties the ledger to the store as it is now, which gets an identity if it has
-// none. From then on every commit depends on that identity.
+// Bind ties the ledger to the store's present identity, and creates one if there is none. From
+// then on, every commit requires that identity.
 func (l *Ledger) Bind(ctx context.Context) error {
 	return Retry(func() error {
 		seen := time.Now()
@@ -42,9 +43,9 @@ func (l *Ledger) Bind(ctx context.Context) error {
 	})
 }
 
-// Rebind follows the store to a new identity, if an operator has imported or
-// adopted its state since the old one was last seen. It reports whether it did.
-// Prepare adds what must be stored before any call is let in.
+// Rebind accepts the store's new identity, if an operator has imported or adopted the state since
+// the old identity was last seen. It reports whether the identity changed. The prepare function
+// adds what must be stored before any call is let in.
 func (l *Ledger) Rebind(ctx context.Context, prepare func(*Tx)) (bool, error) {
 	old, seen := l.bound.Load(), time.Now()
 	doc, err := Get[storeIdentity](ctx, l, store.Platform, store.Identity)
@@ -66,7 +67,8 @@ func (l *Ledger) Rebind(ctx context.Context, prepare func(*Tx)) (bool, error) {
 	return changed, nil
 }
 
-// check compares an identity that has just been read. A nil binding takes any store.
+// check returns ErrOtherStore if an identity that was just read is not the trusted one. A nil
+// binding accepts any store.
 func (b *binding) check(version string) error {
 	if b != nil && b.version != version {
 		return ErrOtherStore
@@ -74,7 +76,8 @@ func (b *binding) check(version string) error {
 	return nil
 }
 
-// explainConflict tells a lost race, which is worth another try, from a lost store.
+// explainConflict finds out why a commit conflicted. A lost race is worth retrying, but a lost
+// store is not.
 func (tx *Tx) explainConflict(ctx context.Context) error {
 	if tx.bound != nil {
 		records, err := tx.ledger.store.Get(ctx, tx.commit.Tenant, store.Identity)

@@ -1,9 +1,10 @@
-// Package ledger lays the gateway's state out in a store: which record holds
-// what, and which lists and queues it is in.
+// Package ledger maps the gateway's state onto a store. It decides what each record contains, and
+// which lists and queues it is in.
 //
-// Every change is a Tx. It compares the versions of what was read, and carries
-// its own audit records, so a change and its record are stored together or not
-// at all. The records' format is versioned by the store's.
+// Every change is a Tx, with optimistic concurrency: its commit fails if a record that it depends
+// on has changed since it was read. A Tx also carries its audit records, so a change and its audit
+// are stored together or not at all. The store's format version covers the format of these
+// records.
 package ledger
 
 import (
@@ -53,9 +54,9 @@ type Ledger struct {
 	store   store.Store
 	options Options
 
-	bound    atomic.Pointer[binding] // nil for a command, which acts on whatever store it is given
+	bound    atomic.Pointer[binding] // nil for a command, which acts on whichever store it is given
 	watchers watchers
-	boarding sync.Map // tenant → the read of its Controls that has not begun
+	joinable sync.Map // tenant → a read of its Controls that other calls can still join
 }
 
 // New returns a ledger that keeps its records in a store.
@@ -76,14 +77,15 @@ func (l *Ledger) Ready(ctx context.Context) error {
 	return err
 }
 
-// Doc is a record as it was read. An absent one has no Version, and a zero Value.
+// Doc is a decoded record and the version at which it was read. An absent record has no Version
+// and a zero Value.
 type Doc[T any] struct {
 	Key     string
 	Version string
 	Value   T
 }
 
-// Decode reads a record.
+// Decode turns a stored record into a Doc.
 func Decode[T any](r store.Record) (*Doc[T], error) {
 	doc := &Doc[T]{Key: r.Key, Version: r.Version}
 	if r.Version != "" {
@@ -109,7 +111,7 @@ func GetAll[T any](ctx context.Context, l *Ledger, tenant string, keys ...string
 	return decodeAll[T](records, err)
 }
 
-// List reads a page of a list, the greatest key first.
+// List reads a page of a list, in descending order of keys.
 func List[T any](ctx context.Context, l *Ledger, q store.Query) ([]*Doc[T], error) {
 	records, err := l.store.List(ctx, q)
 	return decodeAll[T](records, err)
@@ -123,7 +125,7 @@ func decodeAll[T any](records []store.Record, err error) ([]*Doc[T], error) {
 	return docs, err
 }
 
-// Tx is one commit in the making.
+// Tx collects the checks, changes and audit records of one atomic commit.
 type Tx struct {
 	ledger    *Ledger
 	bound     *binding
@@ -152,8 +154,8 @@ func (d *Doc[T]) Unchanged(tx *Tx) {
 	tx.commit.Checks = append(tx.commit.Checks, store.Check{Key: d.Key, Version: d.Version})
 }
 
-// Put stores the Value if the record is unchanged. The place gives its lists,
-// queue and expiry.
+// Put stores the Value, on condition that the record is unchanged. The place gives the record's
+// lists, queue and expiry.
 func (d *Doc[T]) Put(tx *Tx, place store.Put) {
 	d.Unchanged(tx)
 	place.Key = d.Key
@@ -161,13 +163,13 @@ func (d *Doc[T]) Put(tx *Tx, place store.Put) {
 	tx.committed = append(tx.committed, func() { d.Version = tx.commit.ID })
 }
 
-// Delete removes the record if it is unchanged.
+// Delete removes the record, on condition that it is unchanged.
 func (d *Doc[T]) Delete(tx *Tx) {
 	d.Unchanged(tx)
 	tx.commit.Puts = append(tx.commit.Puts, store.Put{Key: d.Key})
 }
 
-// Put stores a value as JSON, whatever the record held.
+// Put stores a value as JSON, whatever the record contained before.
 func (tx *Tx) Put(place store.Put, value any) {
 	place.Value = tx.encode(value)
 	tx.commit.Puts = append(tx.commit.Puts, place)
@@ -176,7 +178,7 @@ func (tx *Tx) Put(place store.Put, value any) {
 // Add changes a counter.
 func (tx *Tx) Add(add store.Add) { tx.commit.Adds = append(tx.commit.Adds, add) }
 
-// Record adds an audit record. It may still be changed until Commit.
+// Record adds an audit record. The caller may still change the record until Commit.
 func (tx *Tx) Record(r *audit.Record) *audit.Record {
 	r.Format, r.Time, r.Tenant = audit.Format, cmp.Or(r.Time, tx.commit.Now).UTC(), tx.commit.Tenant
 	tx.records = append(tx.records, r)
@@ -189,9 +191,9 @@ func (tx *Tx) encode(value any) []byte {
 	return data
 }
 
-// Commit returns nil once the change is durable. ErrOtherStore and the
-// store.Refused errors mean that nothing was stored; any other is ErrInDoubt. A
-// caller that has gone away does not stop it.
+// Commit returns nil once the change is durable. ErrOtherStore, and the errors for which
+// store.Refused is true, mean that nothing was stored. ErrInDoubt means that nobody knows.
+// Cancelling ctx does not stop a commit.
 func (tx *Tx) Commit(ctx context.Context) error {
 	for _, r := range tx.records {
 		tx.commit.Log = append(tx.commit.Log, tx.encode(r))
@@ -202,7 +204,7 @@ func (tx *Tx) Commit(ctx context.Context) error {
 	ctx, l := context.WithoutCancel(ctx), tx.ledger
 	err := l.store.Commit(ctx, &tx.commit)
 	if err != nil && !store.Refused(err) {
-		// The commit has its own id, so if only the answer was lost this is harmless.
+		// The commit has a unique id, so repeating it is harmless if only the answer was lost.
 		if err = l.store.Commit(ctx, &tx.commit); err != nil && !store.Refused(err) {
 			return fmt.Errorf("%w: %w", ErrInDoubt, err)
 		}
@@ -225,12 +227,14 @@ func (tx *Tx) announce() {
 			observe(r)
 		}
 	}
-	if i := slices.IndexFunc(tx.commit.Puts, func(p store.Put) bool { return p.Queue != "" && !p.Due.After(tx.commit.Now) }); i >= 0 && tx.ledger.options.OnDue != nil {
+	isDue := func(p store.Put) bool { return p.Queue != "" && !p.Due.After(tx.commit.Now) }
+	if i := slices.IndexFunc(tx.commit.Puts, isDue); i >= 0 && tx.ledger.options.OnDue != nil {
 		tx.ledger.options.OnDue(tx.commit.Puts[i].Queue)
 	}
 }
 
-// Retry repeats a read-and-commit for as long as someone else gets in first.
+// Retry calls a function that reads and commits, and calls it again after each conflict, up to a
+// limit.
 func Retry(attempt func() error) error {
 	const attempts = 64
 	err := attempt()

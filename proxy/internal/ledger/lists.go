@@ -10,19 +10,21 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// All lists every operation.
+// All is the name of the list of every operation.
 const All = "all"
 
-// InState lists the operations in a state.
+// InState names the list of the operations in a state.
 func InState(s operation.State) string { return "state/" + string(s) }
 
-// OfRole lists the operations that a role may see; with held, those that wait now.
+// OfRole names the list of the operations that a role may see. With held, it has only those that
+// are held now.
 func OfRole(role string, held bool) string { return heldOrAll(held) + "role/" + exactjson.Key(role) }
 
-// OfUser lists a user's operations that have been held; with held, those that wait now.
+// OfUser names the list of a user's operations that have ever been held. With held, it has only
+// those that are held now.
 func OfUser(u identity.User, held bool) string { return heldOrAll(held) + "user/" + u.Key() }
 
-// UnsentOf lists a subject's operations that a revocation could still stop.
+// UnsentOf names the list of a subject's operations that a revocation could still stop.
 func UnsentOf(subject string) string { return "unsent/" + exactjson.Key(subject) }
 
 func heldOrAll(held bool) string {
@@ -56,7 +58,8 @@ func (l *Ledger) Count(ctx context.Context, list string) (int64, error) {
 	return l.store.Count(ctx, store.AnyTenant, list)
 }
 
-// Operations returns a page of a list, the newest first, from an id on.
+// Operations returns a page of a list, newest first. If from is an operation's id, the page starts
+// there.
 func (l *Ledger) Operations(ctx context.Context, tenant, list, from string, limit int) ([]*Entry, error) {
 	q := store.Query{Tenant: tenant, List: list, Limit: limit}
 	if from != "" {
@@ -73,7 +76,7 @@ func (l *Ledger) Operations(ctx context.Context, tenant, list, from string, limi
 	return entries, nil
 }
 
-// Scan yields a whole list, the newest first. It ends after an error.
+// Scan yields a whole list, newest first. It stops after an error.
 func (l *Ledger) Scan(ctx context.Context, tenant, list string) iter.Seq2[*Entry, error] {
 	const pageSize = 200
 	return func(yield func(*Entry, error) bool) {

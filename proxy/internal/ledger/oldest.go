@@ -8,9 +8,9 @@ import (
 	"countersign/proxy/internal/store"
 )
 
-// Oldest returns an operation in a list, of any tenant, that is within a second
-// of its oldest; or nil. Lists are read newest first, but an id begins with its
-// time, so this halves the span in some thirty reads however long the list is.
+// Oldest returns the oldest operation in a list across all tenants, to within a second, or nil if
+// the list is empty. Lists can be read only newest first. But an id begins with its creation time,
+// so a binary search takes about thirty reads, however long the list is.
 func (l *Ledger) Oldest(ctx context.Context, list string) (*Entry, error) {
 	page, err := l.Operations(ctx, store.AnyTenant, list, "", 1)
 	if err != nil || len(page) == 0 {

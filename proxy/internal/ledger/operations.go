@@ -12,8 +12,8 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// The queues that an operation passes through. They are apart so that a backlog
-// of lookups or of old operations delays no send.
+// These are the queues that an operation goes through. They are separate so that a backlog of
+// lookups or of old operations delays no send.
 const (
 	SendQueue      = "send"
 	ReconcileQueue = "reconcile"
@@ -23,26 +23,26 @@ const (
 const (
 	operationPrefix = "op/"
 
-	// An idle lock is kept for far longer than any call takes. If it vanished
-	// sooner, a slow call could take its absence for "nothing has changed". It also
-	// has to remember a rejection.
+	// idleLockLife is how long a lock with no unfinished write is kept. It must be far longer than
+	// any call takes. Otherwise a slow call could read "no lock" twice, and miss a write in
+	// between. The lock also has to remember a rejection for this long.
 	idleLockLife = operation.RejectionLasts
 )
 
-// Entry is an operation at the version that was read.
+// Entry is an operation together with the version at which it was read.
 type Entry struct {
 	Op *operation.Operation
 
 	version string
 	state   operation.State
 	claimed bool
-	lock    *Lock // as this process last wrote it, to save a read
+	lock    *Lock // the lock as this process last wrote it, which saves a read
 }
 
-// Lock is a resource's lock at the version that was read.
+// Lock is a resource's lock together with the version at which it was read.
 type Lock = Doc[operation.Lock]
 
-// NewEntry holds an operation that is not stored yet.
+// NewEntry returns the entry for an operation that is not stored yet.
 func NewEntry(op *operation.Operation) *Entry { return &Entry{Op: op} }
 
 // Stored reports whether the operation is in the store.
@@ -53,8 +53,8 @@ func (e *Entry) Unchanged(tx *Tx) {
 	tx.commit.Checks = append(tx.commit.Checks, store.Check{Key: operationPrefix + e.Op.ID, Version: e.version})
 }
 
-// changesLock reports whether the step from e to op is one that the lock must
-// know of. Every outcome is, so that facts which were loaded before it are not used.
+// changesLock reports whether the change from e to op must also update the resource's lock. Every
+// outcome must, so that no call goes on with facts that were loaded before the outcome.
 func (e *Entry) changesLock(op *operation.Operation) bool {
 	if op.Lock.Kind == "" || (op.State == e.state && op.Claimed == e.claimed) {
 		return false
@@ -62,7 +62,7 @@ func (e *Entry) changesLock(op *operation.Operation) bool {
 	return !op.SentAt.IsZero() || !e.state.Unsent() || op.StoppedByPerson()
 }
 
-// Draft returns a copy to change, which leaves e as it is if the commit fails.
+// Draft returns a copy to make changes to, so that e stays as it is if the commit fails.
 func (e *Entry) Draft() *Entry {
 	draft := *e
 	draft.Op = e.Op.Clone()
@@ -76,7 +76,8 @@ func entryOf(doc *Doc[*operation.Operation]) *Entry {
 	return &Entry{Op: doc.Value, version: doc.Version, state: doc.Value.State, claimed: doc.Value.Claimed}
 }
 
-// Operation returns a tenant's operation, or nil. With store.AnyTenant it looks in all.
+// Operation returns a tenant's operation, or nil if there is none. With store.AnyTenant it looks
+// in all tenants.
 func (l *Ledger) Operation(ctx context.Context, tenant, id string) (*Entry, error) {
 	const idLength = 35
 	if len(id) != idLength {
@@ -111,8 +112,8 @@ func (l *Ledger) Used(ctx context.Context, tenant string, counters ...string) ([
 	return l.store.Sums(ctx, tenant, l.Now(), counters...)
 }
 
-// Charge adds limits' charges. An operation, if not nil, remembers them, so that
-// they are given back to the buckets that they went to.
+// Charge adds the charges of some limits to their counters. If op is not nil, it remembers them,
+// so that each can later be given back to the bucket that it went to.
 func (tx *Tx) Charge(op *operation.Operation, limits ...operation.Limit) {
 	for _, limit := range limits {
 		tx.Add(addFor(limit.Charge, limit.Amount, limit.Max))
@@ -130,8 +131,8 @@ func addFor(c operation.Charge, amount, limit int64) store.Add {
 	return store.Add{Counter: c.Counter, Amount: amount, Until: cmp.Or(c.Until, store.Forever), Max: limit}
 }
 
-// Save stores a draft, and with it all that follows from its state: its lists,
-// its queue, the charges to give back, and the lock if one is given.
+// Save stores a draft together with everything that follows from its state: its lists, its queue,
+// the charges to give back, and the lock if one is given.
 func (tx *Tx) Save(e *Entry, lock *Lock) {
 	op := e.Op
 	for _, charge := range op.Release() {
@@ -166,7 +167,8 @@ func (tx *Tx) Save(e *Entry, lock *Lock) {
 	})
 }
 
-// Change applies a function to a draft of e and commits it, if e is still current.
+// Change applies a function to a draft of e and commits the result. It returns store.ErrConflict
+// if the operation has changed since e was read.
 func (l *Ledger) Change(ctx context.Context, e *Entry, change func(*Tx, *operation.Operation) error) (*Entry, error) {
 	draft, tx := e.Draft(), l.Begin(e.Op.Caller.Tenant)
 	if err := change(tx, draft.Op); err != nil {
@@ -194,7 +196,8 @@ func (l *Ledger) Change(ctx context.Context, e *Entry, change func(*Tx, *operati
 // ErrBusy means that another write to the resource is under way.
 var ErrBusy = errors.New("the resource is being written to")
 
-// Update is Change, applied again to the newer operation after each conflict.
+// Update is like Change, but after a conflict it reads the operation again and applies the
+// function to that.
 func (l *Ledger) Update(ctx context.Context, e *Entry, change func(*Tx, *operation.Operation) error) (*Entry, error) {
 	err := Retry(func() (err error) {
 		if e, err = l.Change(ctx, e, change); errors.Is(err, store.ErrConflict) {
@@ -209,8 +212,8 @@ func (l *Ledger) Update(ctx context.Context, e *Entry, change func(*Tx, *operati
 	return e, err
 }
 
-// Purge drops a finished operation that has outlived its retention, and the
-// claims that still lead to it.
+// Purge deletes a finished operation whose retention period is over, and the dedupe keys that
+// still name it.
 func (l *Ledger) Purge(ctx context.Context, ref store.Ref) error {
 	e, err := l.Due(ctx, ref)
 	if e == nil {
@@ -218,16 +221,16 @@ func (l *Ledger) Purge(ctx context.Context, ref store.Ref) error {
 	}
 	tx := l.Begin(ref.Tenant)
 	if !e.Op.State.Final() || tx.Now().Before(e.Op.KeepUntil(l.Retention())) {
-		tx.Save(e, nil) // the retention has grown since it was queued
+		tx.Save(e, nil) // the retention period has been lengthened since it was queued
 		return tx.Commit(ctx)
 	}
-	claims, err := GetAll[DedupeEntry](ctx, l, ref.Tenant, e.Op.DedupeKeys...)
+	keys, err := GetAll[DedupeEntry](ctx, l, ref.Tenant, e.Op.DedupeKeys...)
 	if err != nil {
 		return err
 	}
-	for _, claim := range claims {
-		if claim.Value.Operation == e.Op.ID {
-			claim.Delete(tx)
+	for _, key := range keys {
+		if key.Value.Operation == e.Op.ID {
+			key.Delete(tx)
 		}
 	}
 	(&Doc[*operation.Operation]{Key: ref.Key, Version: e.version}).Delete(tx)

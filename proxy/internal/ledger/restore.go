@@ -13,7 +13,7 @@ import (
 	"countersign/proxy/internal/store"
 )
 
-// Restoring returns a store whose Import is that of a backup: it marks the open
+// Restoring wraps a store so that Import treats its items as a backup. It marks the open
 // operations as restored, and gives the state an identity that running gateways accept.
 func Restoring(s store.Portable) store.Portable { return restoring{s} }
 
@@ -60,9 +60,9 @@ func markRestored(r *store.Stored) error {
 	return err
 }
 
-// Adopt tells running gateways to go on with the store as it is. It may be an old
-// copy, so its open operations are treated like those of a backup. Adopt returns
-// how many of them are unsent.
+// Adopt tells running gateways to continue with the store as it is. The store may be an old copy,
+// so its open operations are treated like those from a backup. Adopt returns how many of them are
+// unsent.
 func (l *Ledger) Adopt(ctx context.Context, record *audit.Record) (unsent int, err error) {
 	for _, list := range openLists() {
 		for e, err := range l.Scan(ctx, store.AnyTenant, list) {

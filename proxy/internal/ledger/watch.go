@@ -9,7 +9,7 @@ import (
 	"countersign/proxy/internal/operation"
 )
 
-// pollInterval is how soon a change by another process is seen.
+// pollInterval is how often a waiting call checks for a change that another process has made.
 const pollInterval = 250 * time.Millisecond
 
 // watchers are the calls in this process that wait for an operation to change.
@@ -46,8 +46,8 @@ func (w *watchers) notify(id string) {
 	}
 }
 
-// Await returns the operation once done says so, or as it last was when ctx
-// ended or the store failed.
+// Await waits until done is true of the operation, and returns it. If ctx ends or the store fails
+// first, it returns the operation as it was last read.
 func (l *Ledger) Await(ctx context.Context, e *Entry, done func(*operation.Operation) bool) *Entry {
 	if done(e.Op) {
 		return e

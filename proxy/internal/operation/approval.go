@@ -8,14 +8,15 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// Approval is one person's yes to one revision, with their roles at that moment.
+// Approval records that one person approved one revision, and which roles they had at the time.
 type Approval struct {
 	identity.Person
 	At      time.Time `json:"at"`
 	Comment string    `json:"comment,omitempty"`
 }
 
-// qualifies is the rule of who may answer a hold.
+// qualifies reports whether a person may answer a hold. A `self` hold is for the user who made the
+// call. Any other hold is for someone else in the same tenant who has its role.
 func (o *Operation) qualifies(person *identity.Person, h Hold) bool {
 	isRequester := person.User == o.Caller.User
 	if h.Self {
@@ -29,7 +30,7 @@ func (o *Operation) Qualifies(person *identity.Person) bool {
 	return slices.ContainsFunc(o.Holds, func(h Hold) bool { return o.qualifies(person, h) })
 }
 
-// Given returns how many distinct people have approved toward a hold.
+// Given returns how many different people have given an approval that counts for a hold.
 func (o *Operation) Given(h Hold) int {
 	given := 0
 	for _, a := range o.Approvals {
@@ -40,7 +41,7 @@ func (o *Operation) Given(h Hold) int {
 	return given
 }
 
-// Awaits reports whether a person's approval would bring the operation nearer to being sent.
+// Awaits reports whether the operation still needs an approval that this person can give.
 func (o *Operation) Awaits(person *identity.Person) bool {
 	return o.State == Held && o.approvalOf(person) < 0 &&
 		slices.ContainsFunc(o.Holds, func(h Hold) bool { return o.qualifies(person, h) && o.Given(h) < h.Count })
@@ -59,8 +60,9 @@ func (o *Operation) Approvers() []identity.User {
 	return users
 }
 
-// Approve counts a person's approval of a digest, once. The last one that is
-// needed queues the operation, to be sent after the longest delay.
+// Approve records a person's approval of the revision that has a digest. Each person counts once.
+// The last approval that is needed queues the operation, which is sent after the longest delay of
+// its holds.
 func (o *Operation) Approve(person *identity.Person, digest, comment string, now time.Time) error {
 	if err := o.checkAnswer(person, digest, o.State == Held, now); err != nil {
 		return err
@@ -87,8 +89,8 @@ func (o *Operation) Approve(person *identity.Person, digest, comment string, now
 	return nil
 }
 
-// Reject is a qualified person's no. After the approvals, while the operation
-// is still queued, it cancels.
+// Reject ends the operation because a qualified person refuses it. A held operation becomes
+// rejected. One that was already approved and is still queued becomes cancelled.
 func (o *Operation) Reject(person *identity.Person, digest, comment string, now time.Time) error {
 	if err := o.checkAnswer(person, digest, o.State.Unsent(), now); err != nil {
 		return err
@@ -113,11 +115,11 @@ func (o *Operation) checkAnswer(person *identity.Person, digest string, open boo
 	case len(o.Holds) > 0 && !o.Qualifies(person):
 		return denied("not_an_approver", "You do not have a role that this operation waits for.")
 	case !open || len(o.Holds) == 0:
-		return o.wrongState("The operation is %s, and waits for nobody.", o.State)
+		return o.wrongState("The operation is not waiting for an approval. Its state is %s.", o.State)
 	case !now.Before(o.ExpiresAt):
 		return o.wrongState("The operation has expired.")
 	case digest != o.Digest:
-		p := problem.New(problem.DigestChanged, "The operation is not as you saw it. Review revision %d, and answer that.", o.Revision)
+		p := problem.New(problem.DigestChanged, "The operation has changed since you saw it. Review revision %d, and answer that.", o.Revision)
 		p.OperationID = o.ID
 		return p
 	}

@@ -9,7 +9,8 @@ import (
 	"countersign/proxy/internal/value/money"
 )
 
-// The reasons for a hold that the gateway itself gives. A budget's is "budget:" and its name.
+// These are the reasons for the holds that the gateway adds by itself. A hold for a budget has the
+// reason "budget:" followed by the budget's name.
 const (
 	NotAutoApproved = "not_auto_approved"
 	OverMaxAmount   = "over_max_amount"
@@ -20,7 +21,7 @@ const (
 	FromBackup      = "restored_from_backup"
 )
 
-// Hold is one reason to wait, and who can end the wait.
+// Hold is one reason why an operation waits for approval, together with who can approve it.
 type Hold struct {
 	Reason string        `json:"reason"`
 	Role   string        `json:"role,omitempty"`
@@ -34,7 +35,9 @@ func Answerable(holds []Hold) bool {
 	return !slices.ContainsFunc(holds, func(h Hold) bool { return !h.Self && h.Role == "" })
 }
 
-// Holds returns what a granted call must wait for, apart from its limits.
+// Holds returns the approvals that a granted call needs, apart from those for exceeding a limit.
+// The policy's rules supply autoApproved and the requested holds, and the caller's token supplies
+// spend.
 func (r *Rules) Holds(autoApproved bool, requested []Hold, spend *identity.Spend, amount *money.Amount) []Hold {
 	var holds []Hold
 	add := func(h Hold) {
@@ -51,7 +54,7 @@ func (r *Rules) Holds(autoApproved bool, requested []Hold, spend *identity.Spend
 			h = Hold{Reason: asked.Reason, Role: asked.Role, Self: asked.Self, Count: 1}
 		}
 		h.Count, h.Delay = cmp.Or(asked.Count, h.Count), cmp.Or(asked.Delay, h.Delay)
-		h.Self = h.Self && h.Count == 1 // the requester is one person
+		h.Self = h.Self && h.Count == 1 // the requester is one person, and cannot give two approvals
 		add(h)
 	}
 	if spend == nil || amount == nil {
@@ -66,7 +69,7 @@ func (r *Rules) Holds(autoApproved bool, requested []Hold, spend *identity.Spend
 	return holds
 }
 
-// Reasons returns the names of holds.
+// Reasons returns the distinct reasons of the holds.
 func Reasons(holds []Hold) []string {
 	var reasons []string
 	for _, h := range holds {
@@ -77,11 +80,11 @@ func Reasons(holds []Hold) []string {
 	return reasons
 }
 
-// Needs returns the holds under which a new or queued operation must wait
-// before p is sent; none if it can go.
+// Needs returns the holds that a new or queued operation must wait for before p is sent. It
+// returns none if p can be sent now.
 //
-// An approval covers one digest and the reasons that its author was shown. If
-// either has changed, people are asked again.
+// An approval covers one digest and the reasons that the approver was shown. If either has
+// changed, people are asked again.
 func (o *Operation) Needs(p *Proposal, holds []Hold) []Hold {
 	if len(o.Holds) > 0 && o.DigestOf(p) != o.Digest {
 		if len(holds) == 0 {
@@ -98,8 +101,8 @@ func (o *Operation) Needs(p *Proposal, holds []Hold) []Hold {
 	return nil
 }
 
-// Hold makes a new operation wait for people, or a queued one wait again as a
-// new revision without its approvals.
+// Hold makes a new operation wait for people. A queued operation waits again as a new revision,
+// and loses its approvals.
 func (o *Operation) Hold(p *Proposal, holds []Hold, now time.Time) {
 	note := ""
 	if o.State != "" {

@@ -19,7 +19,7 @@ const (
 	Unbounded = -1
 )
 
-// The reasons of limits that are not budgets.
+// These are the reasons given for exceeding a limit that is not a budget.
 const (
 	TooManyHolds  = "too_many_open_holds"
 	TooManyQueued = "too_many_queued"
@@ -30,9 +30,9 @@ const (
 // Measure says what a charge counts, and so when it is given back.
 type Measure string
 
-// The measures.
+// These are all the measures.
 const (
-	Spent    Measure = "spent"     // given back only if nothing happened
+	Spent    Measure = "spent"     // given back only if the write did not happen
 	InFlight Measure = "in_flight" // given back at any final state
 	Waiting  Measure = "waiting"   // given back when the hold ends
 	InQueue  Measure = "in_queue"  // given back when it leaves the queue
@@ -42,30 +42,32 @@ const (
 type Charge struct {
 	Counter string    `json:"counter"`
 	Amount  int64     `json:"amount"`
-	Until   time.Time `json:"until,omitzero"` // zero: until it is given back
+	Until   time.Time `json:"until,omitzero"` // when it stops counting; zero means when it is given back
 	Measure Measure   `json:"measure"`
 }
 
-// Limit is a charge that a call would make, and what happens if it does not fit.
+// Limit is a charge that a call would make, the most that its counter may reach, and what happens
+// to a call that exceeds it.
 type Limit struct {
 	Charge
 	Max    int64 // or Unbounded
 	Reason string
 	Hold   *Hold // nil if the call is refused instead
 
-	// For showing a budget's use.
+	// These fields are only for showing a budget's use to people.
 	Budget   string
 	Currency string
 	Of       []string // the values of its `per`
 }
 
-// Fits reports whether the charge fits in a counter that holds used.
+// Fits reports whether the charge fits in a counter whose sum is used.
 func (l Limit) Fits(used int64) bool { return l.Max == Unbounded || l.Amount <= l.Max-used }
 
-// Lift lets the charge be made whatever the counter holds.
+// Lift removes the maximum, so that the charge is made however full the counter is.
 func (l *Limit) Lift() { l.Max = Unbounded }
 
-// Release takes off the charges that the state no longer warrants, and returns them.
+// Release removes the charges that no longer apply in the operation's state. It returns them, so
+// that the ledger can give them back.
 func (o *Operation) Release() []Charge {
 	var released []Charge
 	o.Charges = slices.DeleteFunc(o.Charges, func(c Charge) bool {
@@ -99,8 +101,8 @@ func (o *Operation) limits(rules *Rules, now time.Time) []Limit {
 	return use.Limits()
 }
 
-// Owed returns the charges for a send that turns out to have happened. They are
-// made even past their limits, because it is too late to refuse.
+// Owed returns the charges for a send that turns out to have happened. They are made even if they
+// exceed their limits, because it is too late to refuse.
 func (o *Operation) Owed(rules *Rules, now time.Time) []Limit {
 	owed := o.limits(rules, now)
 	for i := range owed {
@@ -109,8 +111,8 @@ func (o *Operation) Owed(rules *Rules, now time.Time) []Limit {
 	return owed
 }
 
-// Renew takes off the budget charges whose windows have ended, and returns the
-// limits that make them again. Money that a resend moves counts when it moves.
+// Renew prepares a resend. It removes the budget charges whose windows have ended, and returns the
+// limits that charge them again, because money counts in the window in which it moves.
 func (o *Operation) Renew(rules *Rules, now time.Time) []Limit {
 	var renewed []Limit
 	for _, limit := range o.limits(rules, now) {
@@ -119,14 +121,14 @@ func (o *Operation) Renew(rules *Rules, now time.Time) []Limit {
 			continue
 		}
 		if limit.Hold != nil {
-			limit.Lift() // it was cleared to go, and can no longer be held
+			limit.Lift() // the operation was allowed to be sent, and can no longer be held
 		}
 		o.Charges, renewed = slices.DeleteFunc(o.Charges, lapsed), append(renewed, limit)
 	}
 	return renewed
 }
 
-// Use is a granted call, as limits count it.
+// Use describes a granted call in the terms that limits count it by.
 type Use struct {
 	Rules    *Rules
 	Caller   *identity.Principal
@@ -190,15 +192,16 @@ func bound(limit *int64) int64 {
 	return *limit
 }
 
-// charge rounds its end up to a sixtieth of the window, so that a counter has
-// few buckets and a limit is never passed.
+// charge returns a charge that lasts for a window. Its end is rounded up to a sixtieth of the
+// window. That keeps the number of buckets in a counter small, and errs on the side of the limit.
 func (u Use) charge(measure Measure, amount int64, window time.Duration) Charge {
 	step := max((window / 60).Truncate(time.Second), time.Second)
 	return Charge{Amount: min(amount, MaxCount), Until: u.Now.Add(window).Truncate(step).Add(step), Measure: measure}
 }
 
-// budget names its counter by the budget's oldest name and subject alone, so that what
-// was used outlives a change to its limit, its window or its tools.
+// budget returns one of a budget's limits. The counter's name depends only on the budget's oldest
+// name and on what it counts by. So the amount used survives a change to the budget's limit,
+// window or tools.
 func (u Use) budget(b Budget, currency string, charge Charge, limit int64) Limit {
 	l := Limit{Charge: charge, Max: limit, Reason: "budget:" + b.Name, Budget: b.Name, Currency: currency}
 	key := []any{b.StoredAs, string(charge.Measure), currency}
@@ -206,7 +209,7 @@ func (u Use) budget(b Budget, currency string, charge Charge, limit int64) Limit
 		switch per {
 		case "subject":
 			key, l.Of = append(key, per, u.Caller.Issuer, u.Caller.Subject), append(l.Of, u.Caller.Subject)
-		case "agent": // the first, or handing work on would start a new count
+		case "agent": // the first agent, so that delegating to another one does not start a new count
 			key, l.Of = append(key, per, u.Caller.Agents()[0]), append(l.Of, u.Caller.Agents()[0])
 		case "task":
 			key, l.Of = append(key, per, u.Caller.TaskKey()), append(l.Of, u.Caller.TaskID())
@@ -224,13 +227,14 @@ func (u Use) budget(b Budget, currency string, charge Charge, limit int64) Limit
 	return l
 }
 
-// OpenHold returns the limit that keeps an agent from burying approvers.
+// OpenHold returns the limit on one caller's held operations, which keeps an agent from flooding
+// approvers.
 func (u Use) OpenHold(most int64) Limit {
 	return Limit{Charge: Charge{Counter: "holds/" + u.Caller.Delegation(), Amount: 1, Measure: Waiting}, Max: most, Reason: TooManyHolds}
 }
 
-// Queued returns the limits on new calls that wait for the worker: so many for a
-// tenant, and an eighth of that for a caller.
+// Queued returns the limits on new calls that wait for the worker. A tenant may have most of them,
+// and one caller an eighth of that.
 func (u Use) Queued(most int64) []Limit {
 	limit := func(counter string, most int64) Limit {
 		return Limit{Charge: Charge{Counter: counter, Amount: 1, Measure: InQueue}, Max: most, Reason: TooManyQueued}
@@ -238,8 +242,8 @@ func (u Use) Queued(most int64) []Limit {
 	return []Limit{limit("queued", most), limit("queued/"+u.Caller.Delegation(), max(most/8, 1))}
 }
 
-// Task returns what calls and returned bytes add to the caller's task, if it has
-// one. They are never given back, and count for the retention period.
+// Task returns the charges for calls and returned bytes to the caller's task, if there is one.
+// They are never given back, and they count for the retention period.
 func (u Use) Task(calls, bytes int64, retention time.Duration) []Limit {
 	task := u.Caller.Task
 	if task == nil {

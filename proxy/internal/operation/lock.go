@@ -7,26 +7,29 @@ import (
 	"time"
 )
 
-// Lock is what the gateway knows of one resource's writes. Its version in the
-// store is read before the resource is loaded and compared when a send is
-// claimed, so no send rests on facts that another write has outdated.
+// Lock records the unfinished writes to one resource, such as an order.
+//
+// It gives optimistic concurrency. Its version is read before the resource is loaded, and is
+// compared when a send is claimed. So no send is based on facts that another write has made out of
+// date.
 type Lock struct {
 	Sender    string                 `json:"holder,omitempty"` // the operation that is being sent
 	Unsettled map[string]Reservation `json:"unsettled,omitempty"`
 	Rejected  map[string]time.Time   `json:"rejected,omitempty"` // when a person last rejected a call, by tool
 }
 
-// Reservation is what an unsettled operation may still take from the balance.
+// Reservation is the amount that an unsettled operation may still take from the resource's
+// balance.
 type Reservation struct {
 	Minor   int64  `json:"minor"`
 	Pending bool   `json:"pending,omitempty"`
-	Tool    string `json:"tool,omitempty"` // "" in an older record, which counts for every tool
+	Tool    string `json:"tool,omitempty"` // "" in a record from an older release; it then counts for every tool
 }
 
 // RejectionLasts is how long calls are held after a person has rejected one.
 const RejectionLasts = 24 * time.Hour
 
-// After returns the lock as an operation's present state leaves it.
+// After returns the lock, updated for an operation's present state.
 func (l Lock) After(o *Operation) Lock {
 	l.Unsettled = maps.Clone(l.Unsettled)
 	if o.Claimed {
@@ -56,9 +59,9 @@ func with[V any](m map[string]V, key string, value V) map[string]V {
 	return m
 }
 
-// Holds returns what an irreversible call must wait for because of earlier calls
-// of its tool on this resource. An agent that is told "no" or "not known" tends to
-// ask again in other words, which `unique_by` does not recognize.
+// Holds returns the approvals that an irreversible call needs because of earlier calls of the same
+// tool on this resource. An agent whose call was rejected, or has an unknown outcome, tends to ask
+// again with slightly different arguments. `unique_by` does not recognize that as a repeat.
 func (l Lock) Holds(rules *Rules, now time.Time) (holds []Hold) {
 	if !rules.Irreversible {
 		return nil
@@ -78,9 +81,13 @@ func (l Lock) Holds(rules *Rules, now time.Time) (holds []Hold) {
 // Idle reports whether no write to the resource is under way or unsettled.
 func (l Lock) Idle() bool { return l.Sender == "" && len(l.Unsettled) == 0 }
 
-// Covers reports whether a balance, less what is unsettled, has room for an
-// amount. While a send is under way the balance may or may not include it, so
-// only the balance itself can say no; the claim will ask again.
+// Covers reports whether a balance is enough for an amount, after subtracting what unsettled
+// operations may still take. With includesPending, the upstream has already subtracted the pending
+// ones.
+//
+// While a send is under way, nobody knows whether the balance includes it. Then only the plain
+// balance is checked. The call cannot be claimed until that send has ended, and it is then decided
+// again.
 func (l Lock) Covers(minor, balance int64, includesPending bool) bool {
 	if l.Sender == "" {
 		for _, reserved := range l.Unsettled {

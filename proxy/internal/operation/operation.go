@@ -1,9 +1,8 @@
-// Package operation holds the rules of a write's life: its states, who may
-// approve it, what it is charged to, and what the evidence about it means.
+// Package operation contains the rules for the life of a write: its states, who may approve it,
+// which limits it is charged to, and what the upstream's replies prove about it.
 //
-// Everything here is a pure change to a value. The ledger stores the result, and
-// the gate supplies facts and time, so each rule is written once for every door
-// and every store.
+// Everything here is a pure change to a plain value. The gate supplies the facts and the time, and
+// the ledger stores the result. So each rule is written once, for every door and every store.
 package operation
 
 import (
@@ -29,42 +28,42 @@ type Operation struct {
 	Tool        string             `json:"tool"`
 	ToolWas     string             `json:"tool_was,omitempty"` // the tool's oldest name, if it had been renamed
 	Stripped    []string           `json:"stripped,omitempty"`
-	DedupeKeys  []string           `json:"claims,omitempty"` // the ledger's keys that make a call a repeat of this one
+	DedupeKeys  []string           `json:"claims,omitempty"` // the keys under which a repeat finds this operation
 
 	State    State    `json:"state"`
-	Reasons  []string `json:"reasons,omitempty"` // for the state, as the agent may see them
+	Reasons  []string `json:"reasons,omitempty"` // why it is in this state; the agent may see them
 	Revision int      `json:"revision"`
 	Proposal
 	Previous  *Proposal  `json:"previous,omitempty"` // the revision before this one
 	Holds     []Hold     `json:"holds,omitempty"`
 	Approvals []Approval `json:"approvals,omitempty"`
-	Roles     []string   `json:"roles,omitempty"` // whose holders may see it
+	Roles     []string   `json:"roles,omitempty"` // people with these roles may see it
 	WasHeld   bool       `json:"was_held,omitempty"`
 	Charges   []Charge   `json:"charges,omitempty"`
 
-	SendAttempts int       `json:"attempts,omitempty"` // claims of a send
+	SendAttempts int       `json:"attempts,omitempty"` // how often a send has been claimed
 	Claimed      bool      `json:"claimed,omitempty"`  // a send may be under way
 	Deadline     time.Time `json:"deadline,omitzero"`  // until then, that send may still reach the upstream
-	Checks       int       `json:"checks,omitempty"`   // steps that showed nothing new, for backing off
+	Checks       int       `json:"checks,omitempty"`   // how many steps in a row showed nothing new, for backing off
 	Nudged       bool      `json:"nudged,omitempty"`   // a provider's event has made a lookup due
 
-	// Presumed means that the operation failed because nobody could find it at the
-	// upstream. A sender that was frozen can still prove that wrong.
+	// Presumed means that the operation was marked as failed only because nobody could find it at
+	// the upstream. A sender that was frozen can still prove that wrong.
 	Presumed    bool     `json:"presumed,omitempty"`
-	Corrections int      `json:"corrections,omitempty"` // how often a sender has done so
+	Corrections int      `json:"corrections,omitempty"` // how often a late sender has proved it wrong
 	Replaces    []string `json:"replaces,omitempty"`    // the presumed failures whose `unique_by` values this one took
 
-	// Restored is set while nobody knows whether the operation was sent after the
-	// backup that it came from was made.
+	// Restored is set on an operation that came from a backup, until it is known whether it was
+	// sent after the backup was made.
 	Restored *Restoration `json:"restored,omitempty"`
 
-	Status    int    `json:"status,omitempty"` // the upstream's, for a send that succeeded
+	Status    int    `json:"status,omitempty"` // the HTTP status of the upstream's reply
 	Result    any    `json:"result,omitempty"`
 	Reference string `json:"reference,omitempty"`
 
 	CreatedAt  time.Time `json:"created_at"`
 	ExpiresAt  time.Time `json:"expires_at"`
-	NotBefore  time.Time `json:"not_before,omitzero"` // the end of a delay
+	NotBefore  time.Time `json:"not_before,omitzero"` // when the delay after the approvals ends
 	SentAt     time.Time `json:"sent_at,omitzero"`
 	LastSentAt time.Time `json:"last_sent_at,omitzero"`
 	FinishedAt time.Time `json:"finished_at,omitzero"`
@@ -73,24 +72,25 @@ type Operation struct {
 	Timeline []Event `json:"timeline"`
 }
 
-// Proposal is one revision of an operation: what would be sent, and on what grounds.
+// Proposal is one revision of an operation: the request that would be sent, and the arguments and
+// facts behind it.
 type Proposal struct {
 	Digest    string              `json:"digest"`
 	Policy    string              `json:"policy_version"`
 	Grants    []string            `json:"grants"`
 	Args      exactjson.Object    `json:"args"`
 	Facts     exactjson.Object    `json:"facts"`
-	Reviewed  exactjson.Object    `json:"reviewed,omitzero"` // if set, the digest covers these and not Facts
+	Reviewed  exactjson.Object    `json:"reviewed,omitzero"` // if set, the digest covers these facts instead of all of them
 	Resources map[string][]string `json:"resources,omitempty"`
 	Lock      Resource            `json:"lock,omitzero"`
 	Amount    *money.Amount       `json:"amount,omitempty"`
 	Summary   string              `json:"summary,omitempty"`
 	Request   Request             `json:"request"`
-	Account   map[string]string   `json:"account,omitempty"` // those of its headers that are the operator's
+	Account   map[string]string   `json:"account,omitempty"` // the request's headers that come from the config file
 	Terms     Terms               `json:"terms"`
 }
 
-// Resource names one thing at the shop.
+// Resource identifies one thing at the upstream, such as an order.
 type Resource struct {
 	Kind string `json:"kind"`
 	ID   string `json:"id"`
@@ -113,7 +113,7 @@ func (r *Request) URL() string { return r.Base + r.Path }
 
 // New returns an operation that has no proposal and no state yet.
 func New(caller *identity.Principal, rules *Rules, environment, requestID string, now time.Time) *Operation {
-	id := uuid.Must(uuid.NewV7()) // ordered by time, so lists are too
+	id := uuid.Must(uuid.NewV7()) // these ids sort by time, so lists of operations do too
 	o := &Operation{
 		ID: "op_" + hex.EncodeToString(id[:]), Key: uuid.NewString(), RequestID: requestID,
 		Environment: environment, Caller: *caller, Tool: rules.Name, Revision: 1, CreatedAt: now,
@@ -124,8 +124,8 @@ func New(caller *identity.Principal, rules *Rules, environment, requestID string
 	return o
 }
 
-// ToolKey returns a name that the operation's tool has in every policy version,
-// as its present name or as a former one.
+// ToolKey returns the oldest name of the operation's tool. Every policy version knows the tool by
+// this name, either as its present name or as a former one.
 func (o *Operation) ToolKey() string { return cmp.Or(o.ToolWas, o.Tool) }
 
 // Clone returns a copy that can be changed without changing o.
@@ -136,7 +136,8 @@ func (o *Operation) Clone() *Operation {
 	return &c
 }
 
-// DigestOf returns the digest that a proposal has as this revision.
+// DigestOf returns the digest that a proposal would have as the operation's present revision. An
+// approval names a digest, so it covers exactly what is hashed here.
 func (o *Operation) DigestOf(p *Proposal) string {
 	var amount any
 	if a := p.Amount; a != nil {
@@ -165,7 +166,7 @@ func (o *Operation) adopt(p *Proposal) {
 	o.Digest = o.DigestOf(p)
 }
 
-// Show lets the holders of a role see the operation.
+// Show lets people who have a role see the operation.
 func (o *Operation) Show(role string) {
 	if role != "" && !slices.Contains(o.Roles, role) {
 		o.Roles = append(o.Roles, role)
@@ -177,11 +178,12 @@ type Event struct {
 	At      time.Time        `json:"at"`
 	What    string           `json:"what"` // a state, or proposed, approved, resent, resolved or notified
 	By      *identity.Person `json:"by,omitempty"`
-	Note    string           `json:"note,omitempty"`    // the gateway's words
-	Comment string           `json:"comment,omitempty"` // a person's
+	Note    string           `json:"note,omitempty"`    // written by the gateway
+	Comment string           `json:"comment,omitempty"` // written by a person
 }
 
-// maxTimeline bounds an operation that is retried for days. The audit has it all.
+// maxTimeline limits the timeline of an operation that is retried for days. Events are dropped
+// from the middle, and the audit keeps all of them.
 const maxTimeline = 100
 
 func (o *Operation) log(e Event) {

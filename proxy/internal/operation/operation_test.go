@@ -63,8 +63,8 @@ func TestTimelineKeepsBothEnds(t *testing.T) {
 	}
 }
 
-// walk is an operation to which anything happens that a caller may try, with
-// replies that come late, twice or for an earlier attempt.
+// walk is an operation that random events happen to. Its replies can come late, come twice, or
+// belong to an earlier attempt.
 type walk struct {
 	*rand.Rand
 	op       *Operation

@@ -10,11 +10,11 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// Grace is added to the upstream's timeout to give a claim's deadline. A sender
-// gives up half of it before the deadline, which allows for clocks that differ.
+// Grace is added to the upstream's timeout to give a claim's deadline. A sender gives up half of
+// Grace before the deadline, which allows for clocks that differ between replicas.
 const Grace = 4 * time.Second
 
-// Claim makes p the request that is sent, now.
+// Claim takes the sole right to send the operation, with p as the request that is sent.
 func (o *Operation) Claim(p *Proposal, timeout time.Duration, now time.Time) {
 	if o.State == "" {
 		o.ExpiresAt = now.Add(p.Terms.Expires)
@@ -25,8 +25,8 @@ func (o *Operation) Claim(p *Proposal, timeout time.Duration, now time.Time) {
 	o.claim(timeout, now)
 }
 
-// CanResend reports whether the stored request would reach the upstream while
-// it still remembers the idempotency key.
+// CanResend reports whether an operation with an unknown outcome can safely be sent again. That is
+// so while the request would arrive before the upstream forgets its idempotency key.
 func (o *Operation) CanResend(timeout time.Duration, now time.Time) bool {
 	return o.State == Unknown && !o.Claimed && now.Add(timeout).Before(o.SentAt.Add(o.Terms.ResendWithin))
 }
@@ -43,15 +43,15 @@ func (o *Operation) claim(timeout time.Duration, now time.Time) {
 	o.Due = o.Deadline
 }
 
-// SendBy returns when the claim's owner must have given up.
+// SendBy returns the time after which the process that claimed the send must not send it.
 func (o *Operation) SendBy() time.Time { return o.Deadline.Add(-Grace / 2) }
 
-// Sent applies what the sender of an attempt saw.
+// Sent applies what the sender saw in one send attempt.
 //
-// A sender that was frozen may come back after its claim ran out, and its request
-// may have left only just now. What it saw still settles an unknown outcome, and
-// overturns a failure that was only presumed. Sent reports whether it did the
-// latter; the caller must then make the operation's charges again.
+// A sender that was frozen may come back after its claim has expired, and its request may have
+// left only just now. What it saw still settles an unknown outcome, and overturns a failure that
+// was only presumed. Sent reports whether it overturned one. If so, the caller must make the
+// operation's charges again.
 func (o *Operation) Sent(attempt int, seen Observation, now time.Time) (corrected bool) {
 	late := attempt != o.SendAttempts || !o.Claimed || !now.Before(o.Deadline)
 	mayHaveEffect := !slices.Contains([]Verdict{SeenRetry, SeenRefused, SeenFailed}, seen.Verdict)
@@ -67,7 +67,8 @@ func (o *Operation) Sent(attempt int, seen Observation, now time.Time) (correcte
 	first := o.State == Sending && attempt == o.SendAttempts
 	switch {
 	case first && seen.Verdict == SeenRetry:
-		o.move(Queued, Event{At: now, Note: cmp.Or(seen.Note, fmt.Sprintf("the upstream did nothing (status %d)", seen.Status))}, "upstream_unavailable")
+		note := cmp.Or(seen.Note, fmt.Sprintf("the upstream did nothing (status %d)", seen.Status))
+		o.move(Queued, Event{At: now, Note: note}, "upstream_unavailable")
 		o.SentAt, o.LastSentAt, o.Deadline = time.Time{}, time.Time{}, time.Time{}
 		o.Due = earlier(later(now.Add(backoff(o.SendAttempts, time.Second, time.Minute)), seen.RetryAt), o.ExpiresAt)
 	case first && seen.Verdict == SeenRefused:
@@ -86,8 +87,8 @@ func (o *Operation) Sent(attempt int, seen Observation, now time.Time) (correcte
 	return false
 }
 
-// Abandon gives up a claim whose deadline has passed: its sender crashed or
-// froze, before or after the request left.
+// Abandon ends a claim whose deadline has passed. Its sender has crashed or is frozen, and the
+// request may or may not have left.
 func (o *Operation) Abandon(now time.Time) {
 	o.Claimed, o.Due = false, now
 	if o.State == Sending {
@@ -96,7 +97,8 @@ func (o *Operation) Abandon(now time.Time) {
 	}
 }
 
-// Saw applies a lookup, or the reply to a resend. It reports whether the state changed.
+// Saw applies the result of a lookup, or the reply to a resend. It reports whether the state
+// changed.
 func (o *Operation) Saw(seen Observation, now time.Time) bool {
 	o.Nudged = false
 	to := seen.Verdict.state()
@@ -118,9 +120,9 @@ func (o *Operation) Saw(seen Observation, now time.Time) bool {
 	return true
 }
 
-// ProvesAbsent reports whether a complete listing without the write, begun at
-// some time, shows that the write never happened. An upstream that has once
-// acknowledged it cannot unsay that by leaving it out.
+// ProvesAbsent reports whether a complete listing that lacks the write proves that the write never
+// happened. The listing must have begun at least absentAfter after the last send. It proves
+// nothing about a pending operation, because the upstream has already acknowledged that one.
 func (o *Operation) ProvesAbsent(began time.Time, absentAfter time.Duration) bool {
 	return o.State == Unknown && absentAfter > 0 &&
 		!began.Before(o.LastSentAt.Add(absentAfter)) && !began.Before(o.Deadline)
@@ -137,7 +139,7 @@ func (o *Operation) become(to State, seen Observation, now time.Time) {
 	o.schedule(seen.RetryAt, now)
 }
 
-// schedule sets the next lookup: within seconds at first, then ever more rarely.
+// schedule sets the time of the next lookup. It is within seconds at first, and then backs off.
 func (o *Operation) schedule(notBefore, now time.Time) {
 	switch end := o.FinishedAt.Add(o.Terms.Watch); {
 	case o.State.Unsettled():
@@ -150,7 +152,8 @@ func (o *Operation) schedule(notBefore, now time.Time) {
 	}
 }
 
-// Park leaves an outcome to a person, because the tool has no way left to learn it.
+// Park stops scheduling the operation and leaves it to a person, because its tool has no other way
+// to learn the outcome.
 func (o *Operation) Park() { o.Due = time.Time{} }
 
 // Reconcilable reports whether a lookup could change the operation.
@@ -158,7 +161,7 @@ func (o *Operation) Reconcilable() bool {
 	return o.State == Pending || o.State == Unknown || (o.State == Succeeded && !o.Due.IsZero())
 }
 
-// Nudge makes a lookup due now, because a provider says that something happened.
+// Nudge makes a lookup due now, because a provider's event says that something has happened.
 func (o *Operation) Nudge(now time.Time) {
 	if o.Reconcilable() || o.Claimed {
 		o.Nudged = true
@@ -168,7 +171,7 @@ func (o *Operation) Nudge(now time.Time) {
 	}
 }
 
-// Resolve is a person's word on an outcome that the gateway could not learn.
+// Resolve records the outcome that a person has found out, when the gateway could not learn it.
 func (o *Operation) Resolve(to State, person *identity.Person, comment string, now time.Time) error {
 	switch {
 	case to != Succeeded && to != Failed:
@@ -176,13 +179,13 @@ func (o *Operation) Resolve(to State, person *identity.Person, comment string, n
 	case person.User == o.Caller.User:
 		return denied("own_request", "You asked for this call, so someone else must resolve it.")
 	case o.State != Unknown && o.State != Pending:
-		return o.wrongState("The operation is %s; only an unknown or pending one can be resolved.", o.State)
+		return o.wrongState("Only an unknown or pending operation can be resolved. The state of this one is %s.", o.State)
 	case o.Claimed || (to == Failed && now.Before(o.Deadline)):
 		return o.wrongState("The request may still reach the upstream until %s. Resolve it after that.", o.Deadline.Format(time.RFC3339))
 	}
 	presumed := to == Failed && o.State == Unknown
 	o.move(to, Event{At: now, By: person, Note: "resolved by a person", Comment: comment})
 	o.Checks, o.Presumed = 0, presumed
-	o.schedule(time.Time{}, now) // it is watched like any other success
+	o.schedule(time.Time{}, now) // a success is watched like any other
 	return nil
 }

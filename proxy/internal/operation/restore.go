@@ -6,10 +6,10 @@ import (
 	"time"
 )
 
-// A backup shows an operation as it was then. One that it shows as held or queued
-// may have been sent since, so it is looked up before anything else happens to it.
+// A backup shows each operation as it was when the backup was made. One that was held or queued
+// then may have been sent since. So it is looked up before anything else happens to it.
 
-// Restoration says how far that has got.
+// Restoration marks an operation that came from a backup and may have been sent since.
 type Restoration struct {
 	At        time.Time `json:"at"`
 	ForPerson bool      `json:"for_person,omitempty"` // no lookup could tell, so a person decides
@@ -28,19 +28,21 @@ func (o *Operation) Restore(now time.Time) {
 	}
 }
 
-// AwaitsLookup reports whether the next step is to find out if the operation was sent after its backup.
+// AwaitsLookup reports whether the next step is to find out if the operation was sent after the
+// backup was made.
 func (o *Operation) AwaitsLookup() bool {
 	return o.State.Unsent() && o.Restored != nil && !o.Restored.ForPerson
 }
 
-// LookAgain schedules another lookup after one that failed. It reports false once too many have.
+// LookAgain schedules another lookup after one has failed. It returns false once too many have
+// failed.
 func (o *Operation) LookAgain(notBefore, now time.Time) bool {
 	o.Checks++
 	o.Due = later(now.Add(backoff(o.Checks, time.Second, time.Minute)), notBefore)
 	return o.Checks < restoredLookups
 }
 
-// NeverSent lets a restored operation go on as it was, because a lookup has not found it.
+// NeverSent lets a restored operation continue normally, because a lookup has not found it.
 func (o *Operation) NeverSent(now time.Time) {
 	o.Restored, o.Checks, o.Due = nil, 0, later(o.NotBefore, now)
 	if o.State == Held {
@@ -65,7 +67,8 @@ func (o *Operation) AskPerson(rules *Rules, now time.Time) {
 	o.Hold(&proposal, append(holds, o.RestoredHolds(rules)...), now)
 }
 
-// RestoredHolds returns what the operation must wait for because it came from a backup.
+// RestoredHolds returns the approval that the operation needs because it came from a backup, if it
+// did.
 func (o *Operation) RestoredHolds(rules *Rules) []Hold {
 	if o.Restored == nil {
 		return nil

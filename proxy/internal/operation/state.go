@@ -8,10 +8,10 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// State is where an operation stands.
+// State is the stage of its life that an operation is in.
 type State string
 
-// The states.
+// These are all the states.
 const (
 	Held        State = "held"
 	Queued      State = "queued"
@@ -31,7 +31,7 @@ func States() []State {
 	return []State{Held, Queued, Sending, Pending, Unknown, Succeeded, Failed, Rejected, Expired, Cancelled, Invalidated}
 }
 
-// next is the whole state machine.
+// next returns the states that can follow s. It is the whole state machine.
 func (s State) next() []State {
 	switch s {
 	case "":
@@ -47,24 +47,24 @@ func (s State) next() []State {
 	case Pending:
 		return []State{Succeeded, Failed}
 	case Succeeded:
-		return []State{Failed} // seen during `watch`
+		return []State{Failed} // a lookup during `watch` can show that it failed after all
 	case Failed:
 		return []State{Succeeded, Pending, Unknown} // a late sender corrects a presumed failure
 	}
 	return nil
 }
 
-// Unsent reports whether nothing has left, and something still may.
+// Unsent reports whether the request has not been sent yet, but still may be.
 func (s State) Unsent() bool { return s == Held || s == Queued }
 
-// Unsettled reports whether money may have moved, or may yet move, unconfirmed.
+// Unsettled reports whether the request may have been sent, and its outcome is not confirmed.
 func (s State) Unsettled() bool { return s == Sending || s == Pending || s == Unknown }
 
 // Final reports whether the operation is over.
 func (s State) Final() bool { return s != "" && !s.Unsent() && !s.Unsettled() }
 
-// move panics on a step that the state machine lacks: the exported methods
-// check first, so that would be a bug, and one that must not be stored.
+// move changes the state, and panics if the state machine has no such transition. The exported
+// methods check first, so that would be a bug, and its result must not be stored.
 func (o *Operation) move(to State, e Event, reasons ...string) {
 	if !slices.Contains(o.State.next(), to) {
 		panic(fmt.Sprintf("operation: no step from %q to %q", o.State, to))
@@ -86,14 +86,14 @@ func (o *Operation) wrongState(format string, args ...any) error {
 	return p
 }
 
-// Queue leaves a new operation that needs nobody for the worker to send.
+// Queue leaves a new operation that needs no approval for the worker to send.
 func (o *Operation) Queue(p *Proposal, why string, now time.Time) {
 	o.adopt(p)
 	o.ExpiresAt, o.Due = now.Add(p.Terms.Expires), now
 	o.move(Queued, Event{At: now}, why)
 }
 
-// Postpone makes a queued operation wait, longer each time.
+// Postpone makes a queued operation wait. The wait is longer each time.
 func (o *Operation) Postpone(why string, now time.Time) {
 	o.Checks++
 	most := min(max(now.Sub(o.Timeline[len(o.Timeline)-1].At)/10, time.Second), time.Minute)
@@ -109,10 +109,10 @@ func (o *Operation) Expire(now time.Time) bool {
 	return overdue
 }
 
-// Cancel withdraws an operation for its agent.
+// Cancel withdraws an unsent operation at its agent's request.
 func (o *Operation) Cancel(now time.Time) error {
 	if !o.State.Unsent() {
-		return o.wrongState("The operation is %s, so it cannot be cancelled.", o.State)
+		return o.wrongState("The operation cannot be cancelled, because its state is %s.", o.State)
 	}
 	if o.Restored != nil {
 		return o.wrongState("The operation was restored from a backup and may have been sent, so it cannot be cancelled.")
@@ -121,17 +121,18 @@ func (o *Operation) Cancel(now time.Time) error {
 	return nil
 }
 
-// Invalidate ends an unsent operation that would be refused now. The agent is
-// told reasons; note is for the console.
+// Invalidate ends an unsent operation that would be refused if it were a new call. The agent is
+// told the reasons, and the note is shown in the console.
 func (o *Operation) Invalidate(reasons []string, note string, now time.Time) error {
 	if !o.State.Unsent() {
-		return o.wrongState("The operation is %s, so it cannot be stopped.", o.State)
+		return o.wrongState("The operation cannot be stopped, because its state is %s.", o.State)
 	}
 	o.move(Invalidated, Event{At: now, Note: note}, reasons...)
 	return nil
 }
 
-// BlocksDuplicates reports whether the operation still occupies its `unique_by` values.
+// BlocksDuplicates reports whether the operation still owns its `unique_by` values, so that no
+// other operation may have them.
 func (o *Operation) BlocksDuplicates(now time.Time) bool {
 	switch o.State {
 	case Failed, Expired, Cancelled, Invalidated:
@@ -142,10 +143,11 @@ func (o *Operation) BlocksDuplicates(now time.Time) bool {
 	return true
 }
 
-// Recent reports whether the same call, with nothing to tell it apart, is a repeat.
+// Recent reports whether an identical call without an idempotency key or `unique_by` values still
+// counts as a repeat of this operation.
 func (o *Operation) Recent(now time.Time) bool {
 	since := o.CreatedAt
-	if o.State == Succeeded { // an agent that kept asking must not set off a second write
+	if o.State == Succeeded { // an agent that kept polling by repeating its call must not cause a second write
 		since = o.FinishedAt
 	}
 	return !o.State.Final() || now.Sub(since) < time.Minute

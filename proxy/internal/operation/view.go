@@ -17,7 +17,7 @@ type View struct {
 	Result       any           `json:"result"`
 }
 
-// Confirmation says where a person can answer a hold. The URL confers no authority.
+// Confirmation says where a person can answer a hold. Knowing the URL gives no right to answer it.
 type Confirmation struct {
 	URL       string    `json:"url"`
 	ExpiresAt time.Time `json:"expires_at"`
@@ -26,7 +26,7 @@ type Confirmation struct {
 // Page returns the operation's address in the console.
 func (o *Operation) Page(consoleURL string) string { return consoleURL + "/operations/" + o.ID }
 
-// View returns what the agent may know.
+// View returns what the agent may know about the operation.
 func (o *Operation) View(consoleURL string) *View {
 	v := &View{OperationID: o.ID, State: o.State, Reasons: append([]string{}, o.Reasons...), Message: o.message(), Result: o.Result}
 	if o.State == Held {
@@ -37,20 +37,22 @@ func (o *Operation) View(consoleURL string) *View {
 
 func (o *Operation) message() string {
 	if o.Restored != nil {
-		return "The gateway was restored from a backup, so this call may already have taken effect. Do not repeat it, and do not report it as done or as failed."
+		return "The gateway was restored from a backup, so this call may already have taken effect. " +
+			"Do not repeat it, and do not report it as done or as failed."
 	}
 	return o.State.Message()
 }
 
-// Message is written for a model, which must tell "done" from "submitted" and
-// from "not known".
+// Message describes the state to a language model, which must be able to tell "done" from
+// "submitted" and from "not known".
 func (s State) Message() string {
 	return map[State]string{
-		Held:        "Not executed. A person must confirm this call; do not report it as done.",
-		Queued:      "Not executed yet. The call is waiting to be sent; do not repeat it, and do not report it as done.",
-		Sending:     "Being sent. The outcome is not known yet; do not repeat the call, and do not report it as done.",
-		Pending:     "Submitted, but not done. The provider is still processing it and it may yet fail; do not repeat it.",
-		Unknown:     "The outcome is not known: the call may or may not have taken effect. Do not repeat it, and do not report it as done or as failed.",
+		Held:    "Not executed. A person must confirm this call; do not report it as done.",
+		Queued:  "Not executed yet. The call is waiting to be sent; do not repeat it, and do not report it as done.",
+		Sending: "Being sent. The outcome is not known yet; do not repeat the call, and do not report it as done.",
+		Pending: "Submitted, but not done. The provider is still processing it and it may yet fail; do not repeat it.",
+		Unknown: "The outcome is not known: the call may or may not have taken effect. " +
+			"Do not repeat it, and do not report it as done or as failed.",
 		Succeeded:   "Done.",
 		Failed:      "Not done. The provider refused the call or reported that it failed.",
 		Rejected:    "Not executed. A person rejected this call; do not try it again.",
@@ -60,8 +62,8 @@ func (s State) Message() string {
 	}[s]
 }
 
-// Problem returns the refusal that answers a call whose operation ended without
-// effect, or nil.
+// Problem returns the error that answers a call whose operation ended without effect. It returns
+// nil in any other state.
 func (o *Operation) Problem() *problem.Problem {
 	code, ended := map[State]problem.Code{
 		Failed: problem.UpstreamRefused, Rejected: problem.Rejected, Invalidated: problem.Denied,
@@ -73,21 +75,22 @@ func (o *Operation) Problem() *problem.Problem {
 	return &problem.Problem{Code: code, Detail: o.message(), Reasons: o.Reasons, OperationID: o.ID}
 }
 
-// Record starts an audit record about the operation as it is now. Its arguments,
-// facts and resources are in the record of its decision.
+// Record starts an audit record about the operation as it is now. It leaves out the arguments,
+// facts and resources, which are in the record of the decision.
 func (o *Operation) Record(event audit.Event) *audit.Record {
 	r := audit.About(event, &o.Caller)
 	r.Request, r.Tool, r.Policy = o.RequestID, o.Tool, o.Policy
 	if o.Amount != nil {
 		amount := *o.Amount
-		amount.Payee = "" // it may be sensitive; the decision's record has it, masked if need be
+		amount.Payee = "" // the payee may be sensitive, and the decision's record has it, masked if necessary
 		r.Amount = &amount
 	}
 	o.Stamp(r)
 	return r
 }
 
-// Stamp adds the operation's present standing to a record.
+// Stamp adds the operation's id, revision, digest, state, approvers and reference to an audit
+// record.
 func (o *Operation) Stamp(r *audit.Record) {
 	r.Operation, r.Revision, r.Digest, r.State = o.ID, o.Revision, o.Digest, string(o.State)
 	r.Approvers, r.Reference = o.Approvers(), o.Reference
