@@ -42,9 +42,18 @@ var built = sync.OnceValues(func() (string, error) {
 	return filepath.Join(dir, "countersign"), nil
 })
 
-// Program returns the path of the built countersign.
+// Slow skips a test under `go test -short`. Tests that wait for real time to pass call it.
+func Slow(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("skipped by -short: this test waits for seconds, or starts another program")
+	}
+}
+
+// Program returns the path of the built countersign. It skips the test under -short.
 func Program(t testing.TB) string {
 	t.Helper()
+	Slow(t)
 	path, err := built()
 	if err != nil {
 		t.Fatal(err)
@@ -53,9 +62,10 @@ func Program(t testing.TB) string {
 }
 
 // Need returns the path of a program that a test cannot run without. If it is
-// missing the test is skipped, or with CI=true fails.
+// missing, the test is skipped, or fails when CI=true. It skips the test under -short.
 func Need(t testing.TB, program string) string {
 	t.Helper()
+	Slow(t)
 	path, err := exec.LookPath(program)
 	if err != nil && os.Getenv("CI") == "true" {
 		t.Fatalf("this test needs %s: %v", program, err)

@@ -24,6 +24,7 @@ const medusaDir = "COUNTERSIGN_TEST_MEDUSA"
 type medusa struct{ url, key string }
 
 func startMedusa(t *testing.T) medusa {
+	gatewaytest.Slow(t)
 	dir := os.Getenv(medusaDir)
 	if dir == "" && os.Getenv("CI") != "true" {
 		t.Skipf("skipped: installing Medusa takes minutes; set %s to a folder for it", medusaDir)

@@ -57,9 +57,12 @@ type Result struct {
 }
 
 // Run plays the seeds from 1 up, and fails t for each that breaks a promise.
-// SIMULATION_SEEDS overrides how many; SIMULATION_SEED plays one and logs its
-// trace. It returns the sum of their Counts.
+// It returns the sum of their Counts. Under -short it plays a tenth of them.
+// SIMULATION_SEEDS overrides how many, and SIMULATION_SEED plays one and logs its trace.
 func (s Simulation) Run(t *testing.T, seeds int) map[string]int {
+	if testing.Short() {
+		seeds /= 10
+	}
 	first, last := 1, fromEnv(t, "SIMULATION_SEEDS", seeds)
 	only := fromEnv(t, "SIMULATION_SEED", 0)
 	if only > 0 {

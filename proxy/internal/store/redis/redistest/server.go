@@ -43,6 +43,9 @@ func Start(t testing.TB, settings ...string) *Server {
 
 func launch(t testing.TB, settings []string, args ...string) *Server {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("skipped by -short: this test starts Redis")
+	}
 	if _, err := exec.LookPath("redis-server"); err != nil && os.Getenv("CI") == "true" {
 		t.Fatal(err)
 	} else if err != nil {
