@@ -9,7 +9,8 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// check reports what the types alone cannot, fills in defaults and resolves paths.
+// check reports the mistakes that decoding cannot find. It also fills in defaults and resolves
+// relative paths.
 func (c *Config) check() {
 	c.At.Version(1)
 	c.checkState()
@@ -50,8 +51,9 @@ func (c *Config) resolve(paths ...*string) {
 	}
 }
 
-// adopt makes secrets known to CheckSecrets, and ties them to this file's folder.
-func (c *Config) adopt(secrets ...*Secret) {
+// registerSecrets adds secrets to the list that CheckSecrets checks, and resolves their file paths
+// against the config file's folder.
+func (c *Config) registerSecrets(secrets ...*Secret) {
 	for _, s := range secrets {
 		if s != nil {
 			c.resolve(&s.path)
@@ -69,11 +71,11 @@ func checkURL(at *yamlfile.Node, text string) {
 	case err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "":
 		at.Errorf("expected an http:// or https:// URL")
 	case u.User != nil:
-		at.Errorf("a URL cannot hold a credential; give it as a secret")
+		at.Errorf("a URL cannot contain a credential; give it as a secret")
 	}
 }
 
-// checkBaseURL checks a URL that paths are appended to, and drops its last slash.
+// checkBaseURL checks a URL that paths are appended to, and removes its trailing slashes.
 func checkBaseURL(at *yamlfile.Node, text *string) {
 	checkURL(at, *text)
 	if strings.ContainsAny(*text, "?#") {

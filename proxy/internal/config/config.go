@@ -1,5 +1,6 @@
-// Package config reads the operator's file, countersign.yaml: addresses,
-// credentials and who is trusted. Loading it touches no secret and no network.
+// Package config reads the config file, countersign.yaml, which gives addresses, references to
+// credentials, and the trusted issuers and agents. Loading it reads no secret and makes no network
+// request.
 package config
 
 import (
@@ -12,7 +13,8 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// Config is the operator's file. Its paths are resolved against the file's folder.
+// Config is the content of the config file. Relative paths in it have been resolved against the
+// file's folder.
 type Config struct {
 	At             *yamlfile.Node      `yaml:"-"`
 	Version        int                 `yaml:"version,required"`
@@ -33,20 +35,21 @@ type Config struct {
 	Agents         map[string]Agent    `yaml:"agents,required"`
 	Upstreams      map[string]Upstream `yaml:"upstreams,required"`
 
-	Doubts []yamlfile.Finding // about text that may not be read as its author meant
+	Doubts []yamlfile.Finding // warnings about YAML that may not be read as its author meant
 
 	dir     string
 	secrets []*Secret
 }
 
-// Listen holds the address of each listener.
+// Listen gives the address of each listener.
 type Listen struct {
 	Agents  string `yaml:"agents"`
 	Console string `yaml:"console"`
 	Metrics string `yaml:"metrics"`
 }
 
-// PublicURL says how others reach the listeners, when that is not their own address.
+// PublicURL gives the URLs at which clients reach the listeners, if those differ from the listen
+// addresses, as they do behind a reverse proxy.
 type PublicURL struct {
 	Agents  string `yaml:"agents"`
 	Console string `yaml:"console"`
@@ -58,7 +61,8 @@ type KeyPair struct {
 	KeyFile  string `yaml:"key_file,required"`
 }
 
-// Candidate is a second policy folder, which decides in shadow outside Enforce.
+// Candidate is a second policy folder on trial. It is in force for the tenants and tools in
+// Enforce. Elsewhere it runs in shadow, where its decisions are compared and have no effect.
 type Candidate struct {
 	Policy  string `yaml:"policy,required"`
 	Enforce struct {
@@ -67,10 +71,10 @@ type Candidate struct {
 	} `yaml:"enforce"`
 }
 
-// Notify is a place that is told of holds and final states.
+// Notify is a target for notifications about operations that are held, unknown or final.
 type Notify struct {
 	At     *yamlfile.Node `yaml:"-"`
-	URL    Name           `yaml:"url,required"` // a secret where, as at Slack, the URL is the credential
+	URL    Name           `yaml:"url,required"` // can be a secret, since a Slack URL is itself the credential
 	Secret *Secret        `yaml:"secret"`
 	Format string         `yaml:"format"`
 	States []string       `yaml:"states"`
@@ -98,13 +102,13 @@ func (l Limits) JSON() exactjson.Limits {
 	return exactjson.Limits{Depth: l.Depth, Items: l.ListItems, Values: 50 * l.ListItems}
 }
 
-// Retention says how long finished things are kept.
+// Retention says how long final operations and providers' events are kept.
 type Retention struct {
 	Operations time.Duration `yaml:"operations"`
 	Events     time.Duration `yaml:"events"`
 }
 
-// Defaults returns what an absent key means.
+// Defaults returns a Config with the values that apply when the file leaves a key out.
 func Defaults() *Config {
 	const day = 24 * time.Hour
 	return &Config{
@@ -132,9 +136,9 @@ func Defaults() *Config {
 	}
 }
 
-// Load reads the file at path. When the file has mistakes, the error is a
-// *yamlfile.Report of all of them, and the Config holds what could be read, if
-// anything, for a checker to go on with.
+// Load reads the config file at path. If the file has mistakes, the error is a *yamlfile.Report of
+// all of them. The Config is then nil or has the parts that could be read, so that a checker can
+// look for further mistakes.
 func Load(path string) (*Config, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -143,7 +147,7 @@ func Load(path string) (*Config, error) {
 	return Parse(path, data)
 }
 
-// Parse is Load for a file that has been read.
+// Parse is like Load, but takes the file's content instead of reading it.
 func Parse(path string, data []byte) (*Config, error) {
 	var report yamlfile.Report
 	root := yamlfile.Parse(path, data, &report)

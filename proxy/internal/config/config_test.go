@@ -64,33 +64,34 @@ func TestEachMistakeIsNamedAtItsLine(t *testing.T) {
 		edit("{env: BOT_SECRET}", "hunter2"):                       "9: agents.bot.secret: a secret is {env: NAME} or {file: PATH}",
 		edit("{env: BOT_SECRET}", "{env: A, file: b}"):             "9: agents.bot.secret: a secret is",
 		edit("secret: {env: BOT_SECRET}, ", ""):                    `9: agents.bot: needs a "secret"`,
-		edit("https://shop", "https://me:hunter2@shop"):            "12: upstreams.shop.url: a URL cannot hold a credential",
+		edit("https://shop", "https://me:hunter2@shop"):            "12: upstreams.shop.url: a URL cannot contain a credential",
 		edit("example.com/", "example.com/?key=hunter2"):           "12: upstreams.shop.url: this URL cannot have a query",
 		edit("{bearer: {file: shop.key}}", "hunter2"):              "13: upstreams.shop.auth: expected keys and values",
 		edit("bearer: {file: shop.key}", "basic: {user: hunter2}"): "13: upstreams.shop.auth.basic: without a password",
 		valid + "    write_auth: {}":                               "14: upstreams.shop.write_auth: give exactly one",
 		valid + "    headers: {authorization: hunter2}":            "14: upstreams.shop.headers.authorization: credentials belong",
-		valid + "    headers: {X-A: \"a\\r\\nb\"}":                 "14: upstreams.shop.headers.X-A: a header cannot hold control",
-		valid + "    timeout: 1h":                                  "14: upstreams.shop.timeout: at most 2m",
+		valid + "    headers: {X-A: \"a\\r\\nb\"}":                 "14: upstreams.shop.headers.X-A: a header cannot contain control",
+		valid + "    timeout: 1h":                                  "14: upstreams.shop.timeout: must be at most 2m",
 		valid + "    tls: {cert_file: a}":                          `14: upstreams.shop.tls: "key_file" is required`,
-		valid + "    webhook: {verify: strip, secret: {env: A}}":   `14: upstreams.shop.webhook.verify: "strip" is not known; did you mean "stripe"?`,
-		valid + "listen: {agents: 8080}":                           "14: listen.agents: expected a host and port",
-		valid + "limits: {depth: 0}":                               "14: limits.depth: a limit must be above zero",
-		valid + "notify: [{url: 'https://a.example.com'}]":         `14: notify.0: "secret" is required`,
-		valid + "state: redis://:hunter2@db":                       "14: state: a URL cannot hold a credential",
-		valid + "state: redis://db?password=hunter2":               "14: state: expected a folder, or redis://",
-		valid + "state: postgres://db":                             "14: state: expected a folder, or redis://",
-		valid + "state: redis://a,b:hunter2":                       "14: state: host 2 of the URL",
-		valid + "state: redis://a,b":                               "14: state: several hosts need redis.cluster or redis.sentinel",
-		valid + "state: redis://a/1\nredis: {cluster: true}":       "14: state: a Cluster has only database 0",
-		valid + "redis: {cluster: true}":                           `14: redis: needs a "state" that is a redis://`,
-		redis + "redis: {cluster: true, sentinel: {master: m}}":    `15: redis: give "cluster" or "sentinel", not both`,
-		redis + "redis: {sentinel: {}}":                            `15: redis.sentinel: "master" is required`,
-		redis + "redis: {password: hunter2}":                       "15: redis.password: a secret is",
-		redis + "redis: {username: me}":                            `15: redis: "password" is required`,
-		redis + "redis: {tls: {ca_file: ca.pem}}":                  `15: redis.tls: needs a "state" that begins with rediss://`,
-		redis + "redis: {prefix: '{a}'}":                           "15: redis.prefix: expected at most 64",
-		redis + "redis: {timeout: 1m}":                             "15: redis.timeout: at most 10s",
+		valid + "    webhook: {verify: strip, secret: {env: A}}": `14: upstreams.shop.webhook.verify: "strip" is not known; ` +
+			`did you mean "stripe"?`,
+		valid + "listen: {agents: 8080}":                        "14: listen.agents: expected a host and port",
+		valid + "limits: {depth: 0}":                            "14: limits.depth: a limit must be above zero",
+		valid + "notify: [{url: 'https://a.example.com'}]":      `14: notify.0: "secret" is required`,
+		valid + "state: redis://:hunter2@db":                    "14: state: a URL cannot contain a credential",
+		valid + "state: redis://db?password=hunter2":            "14: state: expected a folder, or redis://",
+		valid + "state: postgres://db":                          "14: state: expected a folder, or redis://",
+		valid + "state: redis://a,b:hunter2":                    "14: state: host 2 of the URL",
+		valid + "state: redis://a,b":                            "14: state: several hosts need redis.cluster or redis.sentinel",
+		valid + "state: redis://a/1\nredis: {cluster: true}":    "14: state: a Cluster has only database 0",
+		valid + "redis: {cluster: true}":                        `14: redis: needs a "state" that is a redis://`,
+		redis + "redis: {cluster: true, sentinel: {master: m}}": `15: redis: give "cluster" or "sentinel", not both`,
+		redis + "redis: {sentinel: {}}":                         `15: redis.sentinel: "master" is required`,
+		redis + "redis: {password: hunter2}":                    "15: redis.password: a secret is",
+		redis + "redis: {username: me}":                         `15: redis: "password" is required`,
+		redis + "redis: {tls: {ca_file: ca.pem}}":               `15: redis.tls: needs a "state" that begins with rediss://`,
+		redis + "redis: {prefix: '{a}'}":                        "15: redis.prefix: expected at most 64",
+		redis + "redis: {timeout: 1m}":                          "15: redis.timeout: must be at most 10s",
 	} {
 		_, err := config.Parse("c.yaml", []byte(text))
 		if err == nil || !strings.Contains(err.Error(), "c.yaml:"+want) || strings.Contains(err.Error(), "hunter2") {
@@ -134,13 +135,17 @@ func TestSecretsRotateAndAreNeverPrinted(t *testing.T) {
 	dir := t.TempDir()
 	c, path := parse(t, dir, valid), filepath.Join(dir, "shop.key")
 	t.Setenv("BOT_SECRET", " ")
-	for _, want := range []string{"c.yaml:9: agents.bot.secret: the environment variable BOT_SECRET is empty", "c.yaml:13: upstreams.shop.auth.bearer: "} {
+	for _, want := range []string{
+		"c.yaml:9: agents.bot.secret: the environment variable BOT_SECRET is empty",
+		"c.yaml:13: upstreams.shop.auth.bearer: ",
+	} {
 		if err := c.CheckSecrets(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 	secret := c.Upstreams["shop"].Auth.Bearer
-	for _, want := range []string{"hunter2", "hunter3"} { // replaced as Kubernetes does, at the same size
+	// The file is replaced by a rename, as Kubernetes does it, and its size does not change.
+	for _, want := range []string{"hunter2", "hunter3"} {
 		if err := os.WriteFile(path+".new", []byte("\ufeff"+want+"\r\n"), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -7,7 +7,7 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// Issuer is a login server whose tokens the gateway believes.
+// Issuer is a login server whose tokens the gateway trusts.
 type Issuer struct {
 	At          *yamlfile.Node `yaml:"-"`
 	URL         string         `yaml:"url,required"`
@@ -18,13 +18,12 @@ type Issuer struct {
 	TokenClaims TokenClaims    `yaml:"claims"`
 }
 
-// SpeaksFor reports whether the issuer may name the tenant.
+// SpeaksFor reports whether the issuer is trusted to issue tokens for the tenant.
 func (i *Issuer) SpeaksFor(tenant string) bool {
 	return slices.Contains(i.Tenants, tenant) || slices.Contains(i.Tenants, "*")
 }
 
-// SoleTenant returns the only tenant that any issuer speaks for, or "" if there
-// can be several.
+// SoleTenant returns the deployment's only tenant, or "" if the issuers allow more than one.
 func (c *Config) SoleTenant() string {
 	var tenants []string
 	for _, issuer := range c.Issuers {
@@ -36,14 +35,14 @@ func (c *Config) SoleTenant() string {
 	return tenants[0]
 }
 
-// Console says which of an issuer's tokens stand for a person at the console.
+// Console says which of an issuer's tokens identify a person at the console.
 type Console struct {
 	Audience string   `yaml:"audience"`
 	Clients  []string `yaml:"clients"`
 	Login    *Login   `yaml:"login"`
 }
 
-// Login is the console's own client at the issuer, for the browser login.
+// Login is the OAuth client that the console uses for the browser login at this issuer.
 type Login struct {
 	ClientID     string        `yaml:"client_id,required"`
 	ClientSecret *Secret       `yaml:"client_secret"`
@@ -51,8 +50,8 @@ type Login struct {
 	MaxAge       time.Duration `yaml:"max_age"`
 }
 
-// TokenClaims says where an issuer's tokens keep each thing. An absent entry means
-// the usual names for it.
+// TokenClaims says which token claims carry the subject, the tenant and so on. An entry that is
+// left out falls back to the usual names.
 type TokenClaims struct {
 	Subject  Claim            `yaml:"subject"`
 	Tenant   Claim            `yaml:"tenant"`
@@ -63,8 +62,8 @@ type TokenClaims struct {
 	Extra    map[string]Claim `yaml:"extra"`
 }
 
-// Claim is the path to a claim. A single name is never split at its dots,
-// because some issuers name claims with URLs.
+// Claim is the path to a token claim. A single name is never split at its dots, because some
+// issuers use URLs as names.
 type Claim []string
 
 // UnmarshalNode reads a name or a list of path segments.
@@ -102,13 +101,13 @@ func (c *Config) checkIssuers() {
 		}
 		anyTenant := slices.Contains(issuer.Tenants, "*")
 		if anyTenant && len(c.Issuers) > 1 {
-			at.Key("tenants").Errorf(`"*" is only for a sole issuer; list the tenants that this one speaks for`)
+			at.Key("tenants").Errorf(`"*" is allowed only if there is a single issuer; list this issuer's tenants by name`)
 		}
 		if at.Key("tenants").IsSequence() && len(issuer.Tenants) == 0 {
 			at.Key("tenants").Errorf("name at least one tenant")
 		}
 		if (anyTenant || len(issuer.Tenants) > 1) && issuer.TokenClaims.Tenant == nil {
-			at.Key("claims").Errorf(`"tenant" is required when an issuer speaks for several tenants`)
+			at.Key("claims").Errorf(`"tenant" is required when an issuer has several tenants`)
 		}
 		if issuer.Console != nil {
 			c.checkConsole(issuer)
@@ -116,7 +115,7 @@ func (c *Config) checkIssuers() {
 	}
 }
 
-// checkConsole keeps the tokens of people and of agents apart.
+// checkConsole makes sure that an agent's token can never be accepted as a person's token.
 func (c *Config) checkConsole(issuer *Issuer) {
 	console, at := issuer.Console, issuer.At.Key("console")
 	if console.Login == nil || len(console.Clients) > 0 {
@@ -127,7 +126,7 @@ func (c *Config) checkConsole(issuer *Issuer) {
 	}
 	clients := console.Clients
 	if login := console.Login; login != nil {
-		c.adopt(login.ClientSecret)
+		c.registerSecrets(login.ClientSecret)
 		clients = append(slices.Clone(clients), login.ClientID)
 	}
 	for _, client := range clients {
@@ -142,6 +141,6 @@ func (c *Config) checkAgents() {
 		if agent.Secret == nil && !agent.Direct {
 			agent.At.Errorf(`needs a "secret" to exchange tokens with, or "direct: true"`)
 		}
-		c.adopt(agent.Secret)
+		c.registerSecrets(agent.Secret)
 	}
 }

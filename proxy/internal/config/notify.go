@@ -12,7 +12,8 @@ func (c *Config) checkNotify() {
 		n := &c.Notify[i]
 		url := n.At.Key("url")
 		checkURL(url, n.URL.text)
-		if url.Present() && slices.ContainsFunc(c.Notify[:i], func(other Notify) bool { return exactjson.Equal(other.At.Key("url").Value(), url.Value()) }) {
+		sameURL := func(other Notify) bool { return exactjson.Equal(other.At.Key("url").Value(), url.Value()) }
+		if url.Present() && slices.ContainsFunc(c.Notify[:i], sameURL) {
 			url.Errorf("this target is listed twice")
 		}
 		n.At.Key("format").OneOf("webhook", "slack")
@@ -28,6 +29,6 @@ func (c *Config) checkNotify() {
 		if n.States == nil {
 			n.States = states
 		}
-		c.adopt(n.URL.secret, n.Secret)
+		c.registerSecrets(n.URL.secret, n.Secret)
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// Redis says how to use the servers that a redis:// or rediss:// state names.
+// Redis has the connection settings that apply when `state` is a redis:// or rediss:// URL.
 type Redis struct {
 	Username        string        `yaml:"username"`
 	Password        *Secret       `yaml:"password"`
@@ -21,20 +21,22 @@ type Redis struct {
 	Prefix          string        `yaml:"prefix"`
 	Timeout         time.Duration `yaml:"timeout"`
 
-	// From the URL.
+	// These fields are parsed from the `state` URL.
 	Addresses []string
 	Database  int
 	UsesTLS   bool
 }
 
-// Sentinel names the primary that the Sentinels watch, and logs in to them.
+// Sentinel names the primary that the Sentinels monitor, and gives the credentials for the
+// Sentinels themselves.
 type Sentinel struct {
 	Master   string  `yaml:"master,required"`
 	Username string  `yaml:"username"`
 	Password *Secret `yaml:"password"`
 }
 
-// Several tries of a commit must fit in the life of its receipt.
+// maxRedisTimeout is low enough that all retries of a commit end before its receipt expires. The
+// receipt is the key by which Redis recognises a commit that it has already applied.
 const maxRedisTimeout = 10 * time.Second
 
 var (
@@ -55,10 +57,10 @@ func (c *Config) checkState() {
 	if !r.readURL(c.At.Key("state"), c.State) {
 		return
 	}
-	c.adopt(r.Password)
+	c.registerSecrets(r.Password)
 	c.checkClientTLS(at.Key("tls"), r.TLS)
 	if r.Sentinel != nil {
-		c.adopt(r.Sentinel.Password)
+		c.registerSecrets(r.Sentinel.Password)
 	}
 	switch {
 	case r.Cluster && r.Sentinel != nil:
@@ -78,15 +80,15 @@ func (c *Config) checkState() {
 		at.Key("prefix").Errorf("expected at most 64 letters, digits and the signs _ . : -")
 	}
 	if r.Timeout > maxRedisTimeout {
-		at.Key("timeout").Errorf("at most %s", maxRedisTimeout)
+		at.Key("timeout").Errorf("must be at most %s", maxRedisTimeout)
 	}
 }
 
-// readURL never repeats the URL in a message, because it may hold a password.
-// net/url does not take a list of hosts.
+// readURL parses the `state` URL into r. It does not use net/url, which does not accept a list of
+// hosts. Its messages never quote the URL, because the URL may contain a password.
 func (r *Redis) readURL(at *yamlfile.Node, text string) bool {
 	if strings.Contains(text, "@") {
-		at.Errorf("a URL cannot hold a credential; give redis.username, and redis.password as a secret")
+		at.Errorf("a URL cannot contain a credential; give redis.username, and redis.password as a secret")
 		return false
 	}
 	url := redisURL.FindStringSubmatch(text)
@@ -95,7 +97,7 @@ func (r *Redis) readURL(at *yamlfile.Node, text string) bool {
 		return false
 	}
 	r.UsesTLS = url[1] != ""
-	r.Database, _ = strconv.Atoi(url[3]) // absent is 0
+	r.Database, _ = strconv.Atoi(url[3]) // the database is 0 if the URL names none
 	for i, address := range strings.Split(url[2], ",") {
 		host := redisHost.FindStringSubmatch(address)
 		if host == nil {

@@ -8,7 +8,8 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// Secret says where a credential is kept. Printing one shows only that place.
+// Secret is a reference to a credential in an environment variable or a file. Printing a Secret
+// shows only the reference, never the credential.
 type Secret struct {
 	at   *yamlfile.Node
 	env  string
@@ -38,7 +39,7 @@ func (s *Secret) watch() {
 	}
 }
 
-// Reveal returns the credential as it is now, without surrounding white space.
+// Reveal returns the credential's current value, without surrounding white space.
 func (s *Secret) Reveal() (string, error) {
 	value := os.Getenv(s.env)
 	if s.file != nil {
@@ -63,8 +64,8 @@ func (s *Secret) String() string {
 // GoString keeps %#v from printing a file's cached content.
 func (s *Secret) GoString() string { return s.String() }
 
-// Name is a user or client name: plain text, or a secret where a provider uses
-// the name itself as the key.
+// Name is a value that can be given as plain text or as a secret, such as a user name or a client
+// id. Some providers use the name itself as the credential.
 type Name struct {
 	text   string
 	secret *Secret
@@ -79,7 +80,7 @@ func (m *Name) UnmarshalNode(n *yamlfile.Node) {
 	}
 }
 
-// Reveal returns the name as it is now.
+// Reveal returns the name's current value.
 func (m Name) Reveal() (string, error) {
 	if m.secret != nil {
 		return m.secret.Reveal()
@@ -87,5 +88,5 @@ func (m Name) Reveal() (string, error) {
 	return m.text, nil
 }
 
-// IsSecret reports whether the name is a credential.
+// IsSecret reports whether the name was given as a secret.
 func (m Name) IsSecret() bool { return m.secret != nil }

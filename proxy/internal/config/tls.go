@@ -26,7 +26,8 @@ func (c *Config) checkClientTLS(at *yamlfile.Node, t *ClientTLS) {
 	}
 }
 
-// Load reads the files. A nil ClientTLS trusts the system's CAs.
+// Load reads the files and returns the TLS configuration. A nil ClientTLS gives one that trusts the
+// system's CAs.
 func (t *ClientTLS) Load() (*tls.Config, error) {
 	c := &tls.Config{MinVersion: tls.VersionTLS12}
 	if t == nil {
@@ -44,7 +45,7 @@ func (t *ClientTLS) Load() (*tls.Config, error) {
 	if t.CertFile == "" {
 		return c, nil
 	}
-	// Read at each handshake, so that a renewed certificate needs no restart.
+	// The certificate is read at each handshake, so that renewing it needs no restart.
 	c.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 		pair, err := tls.LoadX509KeyPair(t.CertFile, t.KeyFile)
 		return &pair, err

@@ -22,10 +22,10 @@ type Upstream struct {
 	Account
 	Timeout time.Duration      `yaml:"timeout"`
 	TLS     *ClientTLS         `yaml:"tls"`
-	Tenants map[string]Account `yaml:"tenants"` // once loaded, each holds what it inherits
+	Tenants map[string]Account `yaml:"tenants"` // after loading, each includes the settings that it inherits
 }
 
-// Account is where one tenant's calls go, and as whom.
+// Account says where one tenant's requests are sent, and with which credentials.
 type Account struct {
 	At        *yamlfile.Node    `yaml:"-"`
 	URL       string            `yaml:"url"`
@@ -35,7 +35,7 @@ type Account struct {
 	Webhook   *Webhook          `yaml:"webhook"`
 }
 
-// Auth is one way to present a credential.
+// Auth says how a credential is presented to an upstream. Exactly one of the methods is set.
 type Auth struct {
 	At     *yamlfile.Node `yaml:"-"`
 	Bearer *Secret        `yaml:"bearer"`
@@ -52,11 +52,12 @@ type Auth struct {
 		ClientID     Name     `yaml:"client_id,required"`
 		ClientSecret *Secret  `yaml:"client_secret,required"`
 		Scopes       []string `yaml:"scopes"`
-		Header       string   `yaml:"header"` // carries the token bare, where the API takes no bearer token
+		Header       string   `yaml:"header"` // a header for the token alone, if the API accepts no bearer token
 	} `yaml:"oauth2"`
 }
 
-// Webhook says how to verify a provider's events, and whose they must be.
+// Webhook says how to verify a provider's events, and which account at the provider they must come
+// from.
 type Webhook struct {
 	Verify  string  `yaml:"verify"`
 	Secret  *Secret `yaml:"secret"`
@@ -66,7 +67,7 @@ type Webhook struct {
 func (c *Config) checkUpstream(u *Upstream) {
 	u.Timeout = cmp.Or(u.Timeout, defaultTimeout)
 	if u.Timeout > maxTimeout {
-		u.At.Key("timeout").Errorf("at most %s", maxTimeout)
+		u.At.Key("timeout").Errorf("must be at most %s", maxTimeout)
 	}
 	c.checkClientTLS(u.At.Key("tls"), u.TLS)
 	c.checkAccount(&u.Account)
@@ -94,18 +95,19 @@ func (c *Config) checkAccount(a *Account) {
 		at := a.At.Key("headers").Key(name)
 		CheckHeaderName(at, name)
 		if !httpguts.ValidHeaderFieldValue(value) {
-			at.Errorf("a header cannot hold control characters")
+			at.Errorf("a header cannot contain control characters")
 		}
 		headers[http.CanonicalHeaderKey(name)] = value
 	}
 	a.Headers = headers
 	if a.Webhook != nil {
 		a.At.Key("webhook").Key("verify").OneOf("stripe", "shopify", "woocommerce", "standard")
-		c.adopt(a.Webhook.Secret)
+		c.registerSecrets(a.Webhook.Secret)
 	}
 }
 
-// CheckHeaderName reports a header that a file may not set on an upstream request.
+// CheckHeaderName reports a mistake if the name is not one that the config file or tools.yaml may
+// set on an upstream request.
 func CheckHeaderName(at *yamlfile.Node, name string) {
 	transport := []string{"Host", "Content-Length", "Transfer-Encoding", "Connection", "Upgrade", "Accept-Encoding"}
 	switch canonical := http.CanonicalHeaderKey(name); {
@@ -155,21 +157,21 @@ func (c *Config) checkAuth(a *Auth) {
 		a.At.Errorf("give exactly one of bearer, basic, header and oauth2")
 	case a.Basic != nil:
 		if a.Basic.User.secret == nil && a.Basic.Password == nil {
-			a.At.Key("basic").Errorf("without a password the user is the credential: write {env: NAME} or {file: PATH}")
+			a.At.Key("basic").Errorf(`without a password, "user" is the credential; give it as {env: NAME} or {file: PATH}`)
 		}
-		c.adopt(a.Basic.User.secret, a.Basic.Password)
+		c.registerSecrets(a.Basic.User.secret, a.Basic.Password)
 	case a.Header != nil:
 		if a.Header.Name != "" && !httpguts.ValidHeaderFieldName(a.Header.Name) {
 			a.At.Key("header").Errorf("%q is not a header name", a.Header.Name)
 		}
-		c.adopt(a.Header.Value)
+		c.registerSecrets(a.Header.Value)
 	case a.OAuth2 != nil:
 		checkURL(a.At.Key("oauth2").Key("token_url"), a.OAuth2.TokenURL)
 		if name := a.OAuth2.Header; name != "" && !httpguts.ValidHeaderFieldName(name) {
 			a.At.Key("oauth2").Key("header").Errorf("%q is not a header name", name)
 		}
-		c.adopt(a.OAuth2.ClientID.secret, a.OAuth2.ClientSecret)
+		c.registerSecrets(a.OAuth2.ClientID.secret, a.OAuth2.ClientSecret)
 	default:
-		c.adopt(a.Bearer)
+		c.registerSecrets(a.Bearer)
 	}
 }

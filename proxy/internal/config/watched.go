@@ -6,8 +6,8 @@ import (
 	"sync"
 )
 
-// Watched is a file's parsed content, read again whenever the file has changed
-// or been replaced. It is how credentials and keys rotate without a restart.
+// Watched caches a file's parsed content, and reads the file again whenever it has changed or been
+// replaced. This lets credentials and keys rotate without a restart.
 type Watched[T any] struct {
 	path  string
 	parse func([]byte) (T, error)
@@ -22,8 +22,8 @@ func Watch[T any](path string, parse func([]byte) (T, error)) *Watched[T] {
 	return &Watched[T]{path: path, parse: parse}
 }
 
-// Get returns the file's current content. With an error, it also returns the
-// last content that was good.
+// Get returns the file's current content. If the file cannot be read or parsed, Get returns the
+// last good content together with the error.
 func (w *Watched[T]) Get() (T, error) {
 	info, err := os.Stat(w.path)
 	w.mu.Lock()

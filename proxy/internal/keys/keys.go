@@ -1,4 +1,4 @@
-// Package keys holds the gateway's own keys: Ed25519 keys that sign delegated
+// Package keys manages the gateway's own keys: Ed25519 keys that sign delegated
 // tokens and audit seals, and a secret from which its other keys are derived.
 //
 // They live in one file, which replicas share. The file is read again when it
@@ -27,15 +27,16 @@ const (
 	format   = 1
 	fileName = "keys.json"
 
-	// A new key is published at once, but signs only after this time, by which
-	// every replica's copy of the file has it.
+	// leadTime is how long a new key is published before it starts to sign. By then the key has
+	// reached every replica's copy of the file.
 	leadTime = 2 * time.Minute
 )
 
-// Use says what a key signs. A key has one use, so a seal never passes as a token.
+// Use says what a key signs. Each key has only one use, so an audit seal can never be accepted as a
+// token.
 type Use string
 
-// The uses.
+// A key signs either delegated tokens or audit seals.
 const (
 	Token Use = "token"
 	Audit Use = "audit"
@@ -43,7 +44,7 @@ const (
 
 // Key is a signing key.
 type Key struct {
-	ID    string    `json:"id"` // starts with its use
+	ID    string    `json:"id"` // starts with the key's use, as in "token-…"
 	Use   Use       `json:"use"`
 	Signs time.Time `json:"signs_from"`
 	Seed  []byte    `json:"seed"`
@@ -68,13 +69,13 @@ type file struct {
 	Keys    []*Key `json:"keys"` // oldest first
 }
 
-// Ring is the key file.
+// Ring gives access to the keys in the key file, and follows changes to that file.
 type Ring struct {
 	path    string
 	watched *config.Watched[*file]
 }
 
-// Open reads the keys in dir, making them if there are none.
+// Open reads the key file in dir. If there is none, it creates one with new keys.
 func Open(dir string) (*Ring, error) {
 	path := filepath.Join(dir, fileName)
 	r := &Ring{path: path, watched: config.Watch(path, parse)}
@@ -86,7 +87,7 @@ func Open(dir string) (*Ring, error) {
 		return nil, err
 	}
 	fresh := &file{Version: format, Secret: random(), Keys: []*Key{newKey(Token, time.Now()), newKey(Audit, time.Now())}}
-	// Link fails if the file exists, so replicas that start together agree on one.
+	// Link fails if the file exists, so replicas that start together all use the first file.
 	if err := r.write(fresh, os.Link); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
@@ -94,13 +95,14 @@ func Open(dir string) (*Ring, error) {
 	return r, err
 }
 
-// current returns the last good content: a broken edit must not stop the gateway.
+// current returns the file's last good content, because a broken edit must not stop the gateway.
 func (r *Ring) current() *file {
 	f, _ := r.watched.Get()
 	return f
 }
 
-// Signer returns the newest key whose time has come, or else the oldest.
+// Signer returns the key to sign with: the newest key of that use whose start time has been
+// reached, or the oldest one if none has started yet.
 func (r *Ring) Signer(use Use, now time.Time) *Key {
 	var signer *Key
 	for _, key := range r.current().Keys {
@@ -111,7 +113,7 @@ func (r *Ring) Signer(use Use, now time.Time) *Key {
 	return signer
 }
 
-// Find returns the key with an id, or nil.
+// Find returns the key with the given use and id, or nil.
 func (r *Ring) Find(use Use, id string) *Key {
 	for _, key := range r.current().Keys {
 		if key.Use == use && key.ID == id {
@@ -141,11 +143,11 @@ func (r *Ring) JWKS() []byte {
 	return data
 }
 
-// Rotate adds a key of each use and returns them. Earlier audit keys stay, to
-// verify old seals; of the token keys, only the one that signs now stays.
+// Rotate adds a new token key and a new audit key, and returns them. All earlier audit keys are
+// kept, to verify old seals. Of the earlier token keys, only the current signer is kept.
 //
-// With compromised, the new keys sign at once and no token key stays, which ends
-// every delegated token.
+// If compromised is true, the new keys sign at once and no earlier token key is kept. That
+// invalidates every delegated token.
 func (r *Ring) Rotate(now time.Time, compromised bool) ([]*Key, error) {
 	f, err := r.watched.Get()
 	if err != nil {
@@ -160,7 +162,8 @@ func (r *Ring) Rotate(now time.Time, compromised bool) ([]*Key, error) {
 	return added, r.write(&file{Version: format, Secret: f.Secret, Keys: append(kept, added...)}, os.Rename)
 }
 
-// write syncs a complete temporary file before install gives it the real name.
+// write stores the key file atomically. It writes and syncs a temporary file, and then calls
+// install to give that file the real name.
 func (r *Ring) write(f *file, install func(from, to string) error) error {
 	data, err := json.MarshalIndent(f, "", "  ")
 	if err != nil {

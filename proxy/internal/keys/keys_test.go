@@ -43,12 +43,12 @@ func TestReplicasThatStartTogetherShareOneSetOfKeys(t *testing.T) {
 	ring := open(t, dir)
 	for _, secret := range secrets {
 		if !bytes.Equal(secret, ring.Derive("a")) || bytes.Equal(secret, ring.Derive("b")) {
-			t.Error("a derived key does not follow its purpose alone")
+			t.Error("a derived key must be the same on every replica, and differ between purposes")
 		}
 	}
 	files, _ := os.ReadDir(dir)
 	if info, _ := files[0].Info(); len(files) != 1 || (runtime.GOOS != "windows" && info.Mode().Perm() != 0o600) {
-		t.Errorf("the folder holds %v, the first with mode %v", files, info.Mode())
+		t.Errorf("the folder contains %v, the first with mode %v", files, info.Mode())
 	}
 }
 
@@ -64,7 +64,7 @@ func TestOnlyPublicKeysArePublishedOrPrinted(t *testing.T) {
 		t.Errorf("published %v", set.Keys[0])
 	}
 	if ring.Find(keys.Audit, token.ID) != nil {
-		t.Error("a token key passes as an audit key")
+		t.Error("a token key is accepted as an audit key")
 	}
 	if got := fmt.Sprintf("%v %+v %#v", token, token, token); got != token.ID+" "+token.ID+" "+token.ID {
 		t.Errorf("printed %s", got)
@@ -101,7 +101,7 @@ func TestARotationReachesAReplicaBeforeItsKeysSign(t *testing.T) {
 	fourth := rotate(hour, true)
 	expect("after a leak", hour, fourth, map[*keys.Key]bool{second: false, third: false, audit: true})
 	if got := replica.Signer(keys.Audit, hour.Add(time.Hour)); !got.Signs.Equal(fourth.Signs) {
-		t.Errorf("after a leak, a key from before it seals: %v", got)
+		t.Errorf("after a leak, an older key still signs seals: %v", got)
 	}
 	if !bytes.Equal(derived, replica.Derive("a")) {
 		t.Error("a derived key changed")
