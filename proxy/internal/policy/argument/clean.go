@@ -13,16 +13,17 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// The names of stripped fields are the agent's own text, and go to the audit.
+// The names of stripped fields are chosen by the agent and written to the audit log, so their
+// number and length are limited.
 const (
 	maxStripped   = 32
 	maxNameLength = 64
 )
 
-// ErrPinned means that the agent gave a pinned argument another value.
+// ErrPinned means that the agent sent a pinned argument with a value other than the pinned one.
 var ErrPinned = errors.New("differs from its pinned value")
 
-// Cleaned is a call's arguments, and the paths of the fields that were dropped.
+// Cleaned is a call's cleaned arguments, with the paths of the fields that were stripped.
 type Cleaned struct {
 	Args     exactjson.Object
 	Stripped []string
@@ -37,10 +38,11 @@ type cleaner struct {
 	err      error
 }
 
-// Clean merges the parts of a request, which it does not change. Its error is
-// ErrPinned or a *problem.Problem; Stripped is set with an error too.
+// Clean merges the parts of a request into the tool's arguments. It strips undeclared fields,
+// converts types, validates the result and adds the pinned arguments. It does not modify the parts.
+// Bad input gives ErrPinned or a *problem.Problem, and Stripped is set even then.
 func (s *Schema) Clean(pinned exactjson.Object, parts ...exactjson.Object) (Cleaned, error) {
-	if s.root == nil { // only a stored policy version is used in spite of its mistakes
+	if s.root == nil { // possible only in a stored policy version, which is loaded even if it has mistakes
 		return Cleaned{}, errors.New("the tool's schema does not compile")
 	}
 	given := exactjson.Object{}
@@ -52,27 +54,27 @@ func (s *Schema) Clean(pinned exactjson.Object, parts ...exactjson.Object) (Clea
 			given[name] = value
 		}
 	}
-	var sh cleaner
-	sh.checkCase(given)
+	var c cleaner
+	c.checkCase(given)
 	for name, want := range pinned {
-		if value, sent := given[name]; sent && !spells(value, want) && sh.err == nil {
-			sh.err = fmt.Errorf("%s %w", name, ErrPinned)
+		if value, sent := given[name]; sent && !matchesPinned(value, want) && c.err == nil {
+			c.err = fmt.Errorf("%s %w", name, ErrPinned)
 		}
 		delete(given, name)
 	}
-	args := sh.fields(s.root, given, "")
-	slices.Sort(sh.stripped)
-	stripped := slices.Compact(sh.stripped)
+	args := c.fields(s.root, given, "")
+	slices.Sort(c.stripped)
+	stripped := slices.Compact(c.stripped)
 	cleaned := Cleaned{Stripped: stripped[:min(len(stripped), maxStripped)]}
-	if sh.err != nil {
-		return cleaned, sh.err
+	if c.err != nil {
+		return cleaned, c.err
 	}
 	if s.reject {
 		for _, name := range cleaned.Stripped {
-			sh.invalid = append(sh.invalid, problem.Field{Name: name, Message: "is not an argument of this tool"})
+			c.invalid = append(c.invalid, problem.Field{Name: name, Message: "is not an argument of this tool"})
 		}
 	}
-	if invalid := append(sh.invalid, fieldErrors(s.root[0].Validate(args))...); len(invalid) > 0 {
+	if invalid := append(c.invalid, fieldErrors(s.root[0].Validate(args))...); len(invalid) > 0 {
 		return cleaned, Invalid(invalid...)
 	}
 	maps.Copy(args, pinned)
@@ -80,10 +82,10 @@ func (s *Schema) Clean(pinned exactjson.Object, parts ...exactjson.Object) (Clea
 	return cleaned, nil
 }
 
-// Cost returns about how much memory Shape and the rest of a call will need for
-// the parts that are still Raw. What is stripped is never built.
+// Cost estimates the memory that Clean and the rest of the call will need for the values that are
+// still exactjson.Raw. Undeclared arguments cost nothing, because they are never decoded.
 func (s *Schema) Cost(parts ...exactjson.Object) (bytes int64) {
-	const copies = 3 // the arguments, those of the audit, and the rules' or the validator's view of them
+	const copies = 3 // the arguments, the audit record's copy, and the copy for the rules or the validator
 	for _, part := range parts {
 		for name, value := range part {
 			if raw, ok := value.(exactjson.Raw); ok && s.Declares(name) {
@@ -94,13 +96,14 @@ func (s *Schema) Cost(parts ...exactjson.Object) (bytes int64) {
 	return bytes
 }
 
-// spells reports whether everything given for a pinned argument is its value.
-func spells(given, want any) bool {
+// matchesPinned reports whether every value given for a pinned argument equals the pinned value.
+// Scalars are compared as text, so "42" matches 42.
+func matchesPinned(given, want any) bool {
 	switch v := given.(type) {
 	case twice:
-		return spells(v[0], want) && spells(v[1], want)
+		return matchesPinned(v[0], want) && matchesPinned(v[1], want)
 	case texts:
-		return !slices.ContainsFunc(v, func(text string) bool { return !spells(text, want) })
+		return !slices.ContainsFunc(v, func(text string) bool { return !matchesPinned(text, want) })
 	case group:
 		return false
 	case exactjson.Raw:
@@ -113,66 +116,68 @@ func spells(given, want any) bool {
 	return exactjson.Equal(given, want)
 }
 
-func (sh *cleaner) malformed(format string, args ...any) {
-	if sh.err == nil {
-		sh.err = problem.New(problem.MalformedRequest, format, args...)
+func (c *cleaner) malformed(format string, args ...any) {
+	if c.err == nil {
+		c.err = problem.New(problem.MalformedRequest, format, args...)
 	}
 }
 
-// checkCase refuses names that a case-blind parser would take for one.
-func (sh *cleaner) checkCase(object exactjson.Object) {
+// checkCase refuses names that differ only in case, such as "id" and "ID". A case-insensitive
+// parser would treat them as one field.
+func (c *cleaner) checkCase(object exactjson.Object) {
 	seen := make(map[string]bool, len(object))
 	for name := range object {
 		folded := strings.ToLower(strings.ToUpper(name))
 		if seen[folded] {
-			sh.malformed("The field %.80q is given under names that differ only in case.", folded)
+			c.malformed("The field %.80q is given under names that differ only in case.", folded)
 		}
 		seen[folded] = true
 	}
 }
 
-func (sh *cleaner) fields(v view, given exactjson.Object, prefix string) exactjson.Object {
+func (c *cleaner) fields(v view, given exactjson.Object, prefix string) exactjson.Object {
 	kept := make(exactjson.Object, len(given))
 	for name, value := range given {
 		if field := v.field(name); len(field) > 0 {
-			kept[name] = sh.value(field, value, prefix+name)
+			kept[name] = c.value(field, value, prefix+name)
 		} else {
-			sh.stripped = append(sh.stripped, printable(prefix+name))
+			c.stripped = append(c.stripped, printable(prefix+name))
 		}
 	}
 	return kept
 }
 
-func (sh *cleaner) value(v view, given any, path string) any {
+func (c *cleaner) value(v view, given any, path string) any {
 	switch given := given.(type) {
 	case exactjson.Raw:
-		return sh.value(v, given.Open(), path)
+		return c.value(v, given.Open(), path)
 	case twice:
-		return sh.one(v, given[:], path)
+		return c.one(v, given[:], path)
 	case texts:
 		if v.allows("array") {
-			return sh.value(v, exactjson.Strings(given), path)
+			return c.value(v, exactjson.Strings(given), path)
 		}
-		return sh.one(v, exactjson.Strings(given), path)
+		return c.one(v, exactjson.Strings(given), path)
 	case group:
 		if list, ok := given.list(); ok && v.allows("array") {
-			return sh.value(v, list, path)
+			return c.value(v, list, path)
 		}
-		return sh.value(v, exactjson.Object(given), path)
+		return c.value(v, exactjson.Object(given), path)
 	case exactjson.Object:
-		sh.checkCase(given)
-		return sh.fields(v, given, path+".")
+		c.checkCase(given)
+		return c.fields(v, given, path+".")
 	case []any:
 		list := make([]any, len(given))
 		for i, item := range given {
-			list[i] = sh.value(v.item(i), item, path)
+			list[i] = c.value(v.item(i), item, path)
 		}
 		return list
 	case json.Number:
 		number, ok := exactjson.Number(string(given))
 		if !ok {
-			sh.invalid = append(sh.invalid, problem.Field{Name: printable(path), Message: fmt.Sprintf("has more than %d digits", exactjson.MaxNumberLength)})
-			return exactjson.Int(1) // stands in, so that the validator does no arithmetic on it
+			message := fmt.Sprintf("has more than %d digits", exactjson.MaxNumberLength)
+			c.invalid = append(c.invalid, problem.Field{Name: printable(path), Message: message})
+			return exactjson.Int(1) // a placeholder, so that the validator does no arithmetic on the huge number
 		}
 		return number
 	case string:
@@ -181,18 +186,20 @@ func (sh *cleaner) value(v view, given any, path string) any {
 	return given
 }
 
-// one returns the value of an argument that was given several times.
-func (sh *cleaner) one(v view, values []any, path string) any {
-	first := sh.value(v, values[0], path)
+// one returns the value of an argument that was given several times, and refuses the request if the
+// values differ.
+func (c *cleaner) one(v view, values []any, path string) any {
+	first := c.value(v, values[0], path)
 	for _, other := range values[1:] {
-		if !exactjson.Equal(first, sh.value(v, other, path)) {
-			sh.malformed("The field %.80q is given twice, with two values.", path)
+		if !exactjson.Equal(first, c.value(v, other, path)) {
+			c.malformed("The field %.80q is given twice, with two values.", path)
 		}
 	}
 	return first
 }
 
-// convert reads a string that spells the declared number or boolean.
+// convert turns a string such as "42" or "true" into a number or a boolean, if the schema allows
+// that type and does not allow a string.
 func convert(v view, text string) any {
 	if v.allows("string") {
 		return text
@@ -206,7 +213,7 @@ func convert(v view, text string) any {
 	return text
 }
 
-// list returns a group whose names are 0, 1, 2… as a list.
+// list converts a group to a list, if its keys are exactly 0, 1, 2 and so on.
 func (g group) list() ([]any, bool) {
 	list := make([]any, len(g))
 	for i := range list {

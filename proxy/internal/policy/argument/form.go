@@ -13,13 +13,14 @@ import (
 // can say whether they are a list, a number or a string.
 type texts []string
 
-// group holds the names in brackets after one name: an object's, or a list's indexes.
+// group is the bracketed keys under one form name, such as b and c in a[b]=1&a[c]=2. They are an
+// object's keys or a list's indexes.
 type group map[string]any
 
-// Form reads a query or a form body, in which a[b][0]=c nests.
+// Form parses a query string or a form body. Brackets give nested values, as in a[b][0]=c.
 func Form(encoded string, limits exactjson.Limits) (exactjson.Object, error) {
 	if strings.Count(encoded, "&") >= limits.Items {
-		return nil, problem.New(problem.TooLarge, "A query or form is past the limit of %d fields.", limits.Items)
+		return nil, problem.New(problem.TooLarge, "A query or form exceeds the limit of %d fields.", limits.Items)
 	}
 	values, err := url.ParseQuery(encoded)
 	if err != nil {
@@ -28,13 +29,13 @@ func Form(encoded string, limits exactjson.Limits) (exactjson.Object, error) {
 	return Values(values, limits)
 }
 
-// FormCost returns about how much memory Form will need. Each bracket can make an object.
+// FormCost estimates the memory that Form will need. Each bracket can create an object.
 func FormCost(encoded string) int64 {
 	brackets := strings.Count(encoded, "[") + strings.Count(encoded, "%5B") + strings.Count(encoded, "%5b")
 	return int64(2*len(encoded) + (brackets+strings.Count(encoded, "&"))*exactjson.ObjectCost)
 }
 
-// Values is Form for names and values that are already decoded.
+// Values is like Form, but takes names and values that are already decoded.
 func Values(values url.Values, limits exactjson.Limits) (exactjson.Object, error) {
 	root := group{}
 	for name, list := range values {
@@ -43,7 +44,7 @@ func Values(values url.Values, limits exactjson.Limits) (exactjson.Object, error
 		}
 		path := splitName(name)
 		if len(path) > limits.Depth {
-			return nil, problem.New(problem.TooLarge, "Nesting is past the limit of %d levels.", limits.Depth)
+			return nil, problem.New(problem.TooLarge, "Nesting exceeds the limit of %d levels.", limits.Depth)
 		}
 		if !root.set(path, list) {
 			return nil, problem.New(problem.MalformedRequest, "The field %.80q is given in two ways.", name)
@@ -52,7 +53,8 @@ func Values(values url.Values, limits exactjson.Limits) (exactjson.Object, error
 	return root, nil
 }
 
-// splitName makes [a b 0] of a[b][0], and [a] of a[]. Any other name stays whole.
+// splitName splits a form name into a path: "a[b][0]" gives [a b 0], and "a[]" gives [a]. Any other
+// name is not split.
 func splitName(name string) []string {
 	name = strings.TrimSuffix(name, "[]")
 	head, rest, nested := strings.Cut(name, "[")

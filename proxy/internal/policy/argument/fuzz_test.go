@@ -42,30 +42,35 @@ func compile(t testing.TB) *Schema {
 
 func TestAFormAndItsJSONGiveTheSameArguments(t *testing.T) {
 	const want = `{"amount":10.5,"gift":true,"id":"O-1","labels":{"0":7},"lines":[{"count":2,"sku":"MUG"}],"tags":["a","b"],"user":"u"}`
-	form, err := Form("id=O-1&amount=10.50&gift=true&tags[]=a&tags[]=b&lines[0][sku]=MUG&lines[0][count]=2&lines[0][price]=0&labels[0]=7&x[y]=1", testLimits)
+	form, err := Form("id=O-1&amount=10.50&gift=true&tags[]=a&tags[]=b&"+
+		"lines[0][sku]=MUG&lines[0][count]=2&lines[0][price]=0&labels[0]=7&x[y]=1", testLimits)
 	if err != nil {
 		t.Fatal(err)
 	}
-	body, _ := exactjson.Decode([]byte(`{"id": "O-1", "amount": "10.5", "gift": true, "tags": ["a", "b"], "lines": [{"sku": "MUG", "count": 2.0, "price": 0}], "labels": {"0": 7}, "x": {"y": 1}}`), testLimits)
+	body, _ := exactjson.Decode([]byte(`{"id": "O-1", "amount": "10.5", "gift": true, "tags": ["a", "b"], `+
+		`"lines": [{"sku": "MUG", "count": 2.0, "price": 0}], "labels": {"0": 7}, "x": {"y": 1}}`), testLimits)
 	for _, parts := range [][]exactjson.Object{{form}, {body.(exactjson.Object)}, {form, body.(exactjson.Object)}} {
 		cleaned, err := compile(t).Clean(exactjson.Object{"user": "u"}, parts...)
-		if got := string(exactjson.Encode(cleaned.Args)); err != nil || got != want || !exactjson.Equal(exactjson.Strings(cleaned.Stripped), []any{"lines.price", "x"}) {
+		if got := string(exactjson.Encode(cleaned.Args)); err != nil || got != want ||
+			!exactjson.Equal(exactjson.Strings(cleaned.Stripped), []any{"lines.price", "x"}) {
 			t.Errorf("got %s, stripped of %v: %v", got, cleaned.Stripped, err)
 		}
 	}
 }
 
 func TestMaskHidesWhatTheAgentWasFreeToWrite(t *testing.T) {
-	args, _ := exactjson.Decode([]byte(`{"id": "O-1", "amount": 1, "note": "n", "tags": ["a"], "lines": [{"sku": "MUG", "why": "w"}], "labels": {"k": 1}, "user": "u"}`), testLimits)
+	args, _ := exactjson.Decode([]byte(`{"id": "O-1", "amount": 1, "note": "n", "tags": ["a"], `+
+		`"lines": [{"sku": "MUG", "why": "w"}], "labels": {"k": 1}, "user": "u"}`), testLimits)
 	got := exactjson.Encode(compile(t).Mask(args.(exactjson.Object), func(any) string { return "#" }))
-	if want := `{"amount":1,"id":"O-1","labels":"#","lines":[{"sku":"MUG","why":"#"}],"note":"#","tags":["a"],"user":"u"}`; string(got) != want {
+	want := `{"amount":1,"id":"O-1","labels":"#","lines":[{"sku":"MUG","why":"#"}],"note":"#","tags":["a"],"user":"u"}`
+	if string(got) != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
 
-// FuzzShape requires that any query and body give either a refusal, or arguments
-// that keep the pinned value and that a second shaping leaves as they are.
-func FuzzShape(f *testing.F) {
+// FuzzClean requires that any query and body are either refused or cleaned. Cleaned arguments must
+// keep the pinned value, and cleaning them again must change nothing.
+func FuzzClean(f *testing.F) {
 	f.Add("id=O-1&lines[0][sku]=A&tags=a", `{"amount": "1.50", "user": "u"}`)
 	f.Add("id=O-1&id=O-2&user=v", `{"ID": 1, "labels": {"a": 1e3}}`)
 	f.Add("lines[1][]=x&lines=&[]=&a[[]]=%ff", `{"id": "O-1", "amount": 1e-99}`)

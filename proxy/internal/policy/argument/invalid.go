@@ -18,7 +18,7 @@ import (
 
 const maxFieldErrors = 20
 
-// Invalid returns the refusal that names each wrong field.
+// Invalid returns the refusal for invalid arguments, which says what is wrong with each field.
 func Invalid(fields ...problem.Field) *problem.Problem {
 	slices.SortFunc(fields, func(a, b problem.Field) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Message, b.Message))
@@ -56,8 +56,8 @@ func fieldErrors(err error) []problem.Field {
 	return []problem.Field{{Name: printable(strings.Join(at, ".")), Message: explain(failure.ErrorKind)}}
 }
 
-// explain words the common failures itself: the validator's text would repeat
-// the value, and print its bounds as floats.
+// explain returns the message for a validation failure. Common failures get their own wording,
+// because the validator's text would quote the agent's value and print bounds as floats.
 func explain(failure jsonschema.ErrorKind) string {
 	bound := func(limit *big.Rat) string {
 		digits, _ := limit.FloatPrec()

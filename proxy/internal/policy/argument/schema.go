@@ -1,6 +1,6 @@
-// Package argument turns what an agent sent into a tool's arguments: merged
-// from path, query and body, converted exactly, cut down to what the tool's JSON
-// Schema declares, and validated. Whatever else was sent goes no further.
+// Package argument turns what an agent sent into a tool's cleaned arguments. It merges the path,
+// query and body, converts types without rounding, strips whatever the tool's JSON Schema does not
+// declare, and validates the rest. Stripped values reach neither the rules nor the upstream.
 package argument
 
 import (
@@ -18,9 +18,9 @@ import (
 
 const schemaURL = "urn:countersign:args"
 
-// Schema is a tool's `args`.
+// Schema is the compiled JSON Schema from a tool's `args`.
 type Schema struct {
-	// Published is the JSON Schema that agents see: without pinned arguments.
+	// Published is the JSON Schema that agents see. It leaves out the pinned arguments.
 	Published exactjson.Object
 
 	root   view
@@ -28,8 +28,8 @@ type Schema struct {
 	reject bool
 }
 
-// Compile reads a JSON Schema (2020-12), reporting mistakes at their nodes.
-// With reject, an undeclared field is an error instead of being stripped.
+// Compile compiles a JSON Schema (2020-12), and reports each mistake at its YAML node. If reject is
+// true, an undeclared field in a call is an error instead of being stripped.
 func Compile(at *yamlfile.Node, pinned []string, reject bool) *Schema {
 	s := &Schema{Published: exactjson.Object{}, pinned: pinned, reject: reject}
 	if at.IsMapping() {
@@ -39,13 +39,13 @@ func Compile(at *yamlfile.Node, pinned []string, reject bool) *Schema {
 		at.Errorf("expected a JSON Schema, with \"properties\"")
 	}
 	if kind, given := s.Published["type"]; given && kind != "object" {
-		at.Key("type").Errorf("the arguments are an object")
+		at.Key("type").Errorf(`must be "object", because a tool's arguments are always an object`)
 	}
 	s.hide(pinned)
 
 	compiler := jsonschema.NewCompiler()
 	compiler.AssertFormat()
-	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // no $ref reaches a file or the network
+	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // an empty loader, so that no $ref can read a file or a URL
 	err := compiler.AddResource(schemaURL, s.Published)
 	if err == nil {
 		var compiled *jsonschema.Schema
@@ -95,14 +95,17 @@ func reportSchemaError(at *yamlfile.Node, err error) {
 	}
 }
 
-// checkKeywords reports what a validator would skip in silence: with a misspelt
-// `maxLength` or format, there would be no limit at all.
+// checkKeywords reports unknown keywords and formats, which a validator would silently ignore. A
+// misspelt `maxLength`, for example, would mean no limit at all.
 func checkKeywords(at *yamlfile.Node) {
 	const (
-		named   = "properties patternProperties dependentSchemas $defs definitions"
-		nested  = "items prefixItems contains additionalProperties propertyNames allOf anyOf oneOf not if then else"
-		plain   = "type enum const required dependentRequired format pattern minLength maxLength minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minItems maxItems uniqueItems minContains maxContains minProperties maxProperties title description default examples deprecated $ref $comment"
-		formats = "date date-time time duration period email hostname ipv4 ipv6 uri uri-reference iri iri-reference uri-template uuid json-pointer relative-json-pointer regex semver"
+		named  = "properties patternProperties dependentSchemas $defs definitions"
+		nested = "items prefixItems contains additionalProperties propertyNames allOf anyOf oneOf not if then else"
+		plain  = "type enum const required dependentRequired format pattern minLength maxLength minimum maximum " +
+			"exclusiveMinimum exclusiveMaximum multipleOf minItems maxItems uniqueItems minContains maxContains " +
+			"minProperties maxProperties title description default examples deprecated $ref $comment"
+		formats = "date date-time time duration period email hostname ipv4 ipv6 uri uri-reference iri iri-reference " +
+			"uri-template uuid json-pointer relative-json-pointer regex semver"
 	)
 	known := strings.Fields(named + " " + nested + " " + plain)
 	for keyword, value := range at.Entries() {
@@ -146,7 +149,8 @@ func (s *Schema) Bounded(path []string) bool {
 	return slices.ContainsFunc(s.root.at(path), func(schema *jsonschema.Schema) bool { return schema.MaxItems != nil })
 }
 
-// FreeText reports whether the argument at a path is a string that can say anything.
+// FreeText reports whether the argument at a path is a string that no `enum`, `const`, `pattern` or
+// `format` constrains.
 func (s *Schema) FreeText(path []string) bool {
 	v := s.root.at(path)
 	return len(v) > 0 && v.freeText() && (v.allows("string") || v.untyped())

@@ -9,8 +9,8 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// view is every schema that may describe one value, with $ref, allOf and their
-// like followed. An empty view means that the value is not declared.
+// view is the set of schemas that may describe one value, including those reached through $ref,
+// allOf, anyOf, oneOf, then and else. An empty view means that the value is not declared.
 type view []*jsonschema.Schema
 
 func viewOf(schema *jsonschema.Schema) view { return view(nil).with(schema) }
@@ -24,8 +24,8 @@ func (v view) with(schemas ...*jsonschema.Schema) view {
 	return v
 }
 
-// field describes an object's member. `additionalProperties: true` declares
-// nothing; a schema there does.
+// field returns the view of an object's member. `additionalProperties` declares a member only if it
+// is a schema; `additionalProperties: true` declares nothing.
 func (v view) field(name string) view {
 	var field view
 	for _, s := range v {
@@ -82,7 +82,8 @@ func (v view) untyped() bool {
 	return !slices.ContainsFunc(v, func(s *jsonschema.Schema) bool { return s.Types != nil })
 }
 
-// freeText errs toward yes: one alternative without a constraint is enough.
+// freeText reports whether the schemas leave a string unconstrained. In doubt the answer is yes:
+// one unconstrained alternative in anyOf or oneOf is enough.
 func (v view) freeText() bool {
 	constrains := func(s *jsonschema.Schema) bool {
 		return s.Enum != nil || s.Const != nil || s.Pattern != nil || s.Format != nil
@@ -114,7 +115,7 @@ func (v view) mask(value any, hide func(any) string) any {
 		masked := make(exactjson.Object, len(value))
 		for name, field := range value {
 			if !slices.Contains(v.names(), name) {
-				return hide(value) // the agent chose its keys too
+				return hide(value) // the agent chose the object's keys too, so all of it is hidden
 			}
 			masked[name] = v.field(name).mask(field, hide)
 		}

@@ -10,7 +10,7 @@ import (
 	"countersign/proxy/internal/value/money"
 )
 
-// Amount says what a call moves, and what it may not pass.
+// Amount says how much money a write moves, and optionally the balance that it may not exceed.
 type Amount struct {
 	Minor           *Template `yaml:"minor,required"`
 	Currency        *Template `yaml:"currency,required"`
@@ -30,7 +30,7 @@ func (c *compiler) compileAmount(t *Tool) {
 	}
 }
 
-// Eval returns the amount, which is positive.
+// Eval computes a call's amount. An amount of zero or less is an error.
 func (a *Amount) Eval(roots exactjson.Object) (*money.Amount, error) {
 	currency, err := a.Currency.Text(roots)
 	if err != nil {
@@ -47,12 +47,13 @@ func (a *Amount) Eval(roots exactjson.Object) (*money.Amount, error) {
 		return nil, a.Minor.wrap(errors.New("the amount must be above zero"))
 	}
 	if amount.Payee, err = a.Payee.Text(roots); err == nil && a.Payee != nil && amount.Payee == "" {
-		return nil, a.Payee.wrap(errors.New("the payee is empty")) // or it would pass for a tool without one
+		// An empty payee would look the same as a tool that has no payee.
+		return nil, a.Payee.wrap(errors.New("the payee is empty"))
 	}
 	return amount, err
 }
 
-// Balance returns `at_most`, which the amount must have.
+// Balance evaluates `at_most`, in minor units. Call it only if AtMost is set.
 func (a *Amount) Balance(roots exactjson.Object) (int64, error) { return a.AtMost.minorUnits(roots) }
 
 func (t *Template) minorUnits(roots exactjson.Object) (int64, error) {
@@ -60,7 +61,7 @@ func (t *Template) minorUnits(roots exactjson.Object) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	// Text is refused: "10" is more likely a shop's decimal than ten cents.
+	// A string is refused, because "10" from a shop more likely means 10.00 than ten cents.
 	number, _ := value.(json.Number)
 	plain, _ := exactjson.Number(string(number))
 	minor, err := plain.Int64()
@@ -70,7 +71,8 @@ func (t *Template) minorUnits(roots exactjson.Object) (int64, error) {
 	return minor, nil
 }
 
-// Arguments names the arguments that the amount is worked out from.
+// Arguments returns the names of the arguments from which the amount, currency and payee are
+// computed.
 func (a *Amount) Arguments() []string {
 	var names []string
 	for _, ref := range slices.Concat(a.Minor.Refs(), a.Currency.Refs(), a.Payee.Refs()) {

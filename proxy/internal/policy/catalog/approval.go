@@ -9,7 +9,7 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// Approval says who confirms a held call.
+// Approval says who must approve a held operation, and what they are shown.
 type Approval struct {
 	At      *yamlfile.Node `yaml:"-"`
 	Role    string         `yaml:"role"`
@@ -21,7 +21,7 @@ type Approval struct {
 	Review  []string       `yaml:"review"`
 }
 
-// compileApproval checks a tool's approval, or with a nil tool a budget's.
+// compileApproval checks the `approval` of a tool, or of a budget if t is nil.
 func (c *compiler) compileApproval(a *Approval, t *Tool) {
 	if a == nil {
 		return
@@ -30,13 +30,13 @@ func (c *compiler) compileApproval(a *Approval, t *Tool) {
 		a.At.Errorf(`give either a "role" or "self: true"`)
 	}
 	if a.At.Key("count").IsZero() || (a.Self && a.Count > 1) {
-		a.At.Key("count").Errorf("counts distinct people: at least 1, and only 1 with self")
+		a.At.Key("count").Errorf(`this counts distinct people, so it must be at least 1, and exactly 1 with "self: true"`)
 	}
 	if t != nil {
 		c.compileTemplate(a.Summary, t.sendRoots())
 		checkPaths(a.At.Key("review"), engine.Object(fields{"facts": factsShape(t.Loads)}))
 	} else if a.Summary != nil || a.Review != nil || a.Expires != 0 {
-		a.At.Errorf("summary, review and expires belong to the tool's approval")
+		a.At.Errorf(`a budget's approval cannot have "summary", "review" or "expires"; put them in the tool's approval`)
 	}
 }
 
@@ -48,8 +48,8 @@ func (t *Tool) Expires() time.Duration {
 	return t.Approval.Expires
 }
 
-// Reviewed returns the facts that an approval is bound to, by path; or nil if
-// it is bound to all of them.
+// Reviewed returns the facts that `review` lists, by path. An approval is bound to those facts
+// only. Without `review` it returns nil, and an approval is bound to all facts.
 func (t *Tool) Reviewed(facts exactjson.Object) exactjson.Object {
 	if t.Approval == nil || t.Approval.Review == nil {
 		return nil

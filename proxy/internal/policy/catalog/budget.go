@@ -9,7 +9,8 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// Budget is a rolling limit within a tenant.
+// Budget limits the amount or number of calls in a rolling window, or the number of unfinished
+// writes. Each tenant is counted separately.
 type Budget struct {
 	At       *yamlfile.Node   `yaml:"-"`
 	Tools    []string         `yaml:"tools,required"`
@@ -23,12 +24,13 @@ type Budget struct {
 	Names
 }
 
-// CountsBy returns the budget's `per` in order, without the tenant, which every budget counts by.
+// CountsBy returns the budget's `per`, sorted. It leaves out "tenant", because every budget counts
+// by tenant.
 func (b *Budget) CountsBy() []string {
 	return slices.DeleteFunc(slices.Sorted(slices.Values(b.Per)), func(per string) bool { return per == "tenant" })
 }
 
-// Denies reports whether a call past the budget is refused, and not held.
+// Denies reports whether a call that would exceed the budget is refused instead of held.
 func (b *Budget) Denies() bool { return b.Over == "deny" }
 
 func (c *compiler) compileBudget(name string, b *Budget) {
@@ -80,9 +82,9 @@ func (b *Budget) applyTo(at *yamlfile.Node, t *Tool) {
 	case slices.Contains(b.Per, "payee") && (t.Amount == nil || t.Amount.Payee == nil):
 		at.Errorf(`%s has no "payee" to count by`, t.Name)
 	case slices.Contains(b.Per, "resource") && t.Counted() == nil:
-		at.Errorf("%s has no one resource to count by: it must lock one, or load only one", t.Name)
+		at.Errorf("%s has no single resource to count by: it must lock a resource, or load exactly one", t.Name)
 	case !b.Denies() && t.Risk != Read && t.Approval == nil && b.Approval == nil:
-		at.Errorf(`this budget can hold %s, so one of them states "approval"`, t.Name)
+		at.Errorf(`this budget can hold %s, so the budget or the tool needs an "approval"`, t.Name)
 	}
 	t.Budgets = append(t.Budgets, b)
 }

@@ -1,9 +1,8 @@
-// Package catalog is a policy folder, compiled: the tools that agents can ask
-// for, how each ask becomes a request to the shop, and how the reply is read.
+// Package catalog compiles a policy folder. The result describes the tools that agents can call,
+// how each call becomes a request to the shop, and how the shop's reply is read.
 //
-// A Catalog never changes, does no I/O, and is safe for concurrent use. Its
-// version is the hash of the files that decide, so tools and rules are released
-// and rolled back together.
+// A Catalog never changes, does no I/O, and is safe for concurrent use. Its version is the hash of
+// all files that affect decisions, so tools and rules are released and rolled back together.
 package catalog
 
 import (
@@ -23,7 +22,7 @@ import (
 
 const defaultMaxTTL = 15 * time.Minute
 
-// Catalog is tools.yaml with the rules and data beside it.
+// Catalog is a compiled policy folder: tools.yaml, the Rego rules and data.yaml.
 type Catalog struct {
 	At         *yamlfile.Node       `yaml:"-"`
 	Format     int                  `yaml:"version,required"`
@@ -38,51 +37,51 @@ type Catalog struct {
 	Files   Files
 	Data    exactjson.Object
 	Policy  *engine.Policy
-	// Warnings are about what version 2 would refuse or decide otherwise, and about
-	// rules that can be dropped silently.
+	// Warnings point out what a version 2 folder would refuse or decide differently, and deny or
+	// hold rules that can silently fail to fire.
 	Warnings []yamlfile.Finding
 
 	dir    string
 	routes []*Route
 }
 
-// Scope says whether an agent may hold a scope, and for how long.
+// Scope says whether a scope may be delegated to an agent, and for how long.
 type Scope struct {
 	MaxTTL   time.Duration `yaml:"max_ttl"`
 	Delegate *bool         `yaml:"delegate"`
 }
 
-// Lifetime returns how long a delegated token with the scope may live. It is
-// false for a scope that is not listed, or that no agent may hold.
+// Lifetime returns how long a delegated token with the scope may live. The second result is false
+// if the scope is not listed or may not be delegated.
 func (c *Catalog) Lifetime(scope string) (time.Duration, bool) {
 	s, listed := c.Scopes[scope]
 	return cmp.Or(s.MaxTTL, defaultMaxTTL), listed && (s.Delegate == nil || *s.Delegate)
 }
 
-// Options are what the operator's file adds to a folder.
+// Options are the settings for compiling a policy folder. Most come from the config file.
 type Options struct {
-	Dir         string        // put before file names in messages
-	Upstreams   []string      // the names that requests may use; nil for any
-	TokenClaims []string      // the keys of principal.claims; nil for any
-	PolicyTime  time.Duration // the limit of one evaluation
+	Dir         string        // the folder's path, which prefixes file names in messages
+	Upstreams   []string      // the upstreams that requests may name; nil allows any
+	TokenClaims []string      // the keys of principal.claims; nil allows any
+	PolicyTime  time.Duration // the time limit for one evaluation
 	Observer    engine.Observer
-	// Stored is for a version that has served. Operations that were sent under it
-	// depend on it, so it loads even if today's checks would refuse it. A part that
-	// no longer compiles gives an error when it is used.
+	// Stored is set for a policy version that was read back from the store. Operations that were
+	// sent under that version depend on it, so it loads even if this release's checks would refuse
+	// it. A part that no longer compiles gives an error when it is used.
 	Stored bool
 }
 
-// Under returns how the folder at dir is compiled under an operator's file. With
-// none, it may name any upstream and claim.
-func Under(operator *config.Config, dir string) Options {
-	if operator == nil {
+// Under returns the options for compiling the folder at dir under a config file. If cfg is nil, the
+// folder may name any upstream and any token claim.
+func Under(cfg *config.Config, dir string) Options {
+	if cfg == nil {
 		return Options{Dir: dir, PolicyTime: config.Defaults().Limits.PolicyTime}
 	}
-	options := Options{Dir: dir, Upstreams: slices.Sorted(maps.Keys(operator.Upstreams)), PolicyTime: operator.Limits.PolicyTime}
-	if len(operator.Issuers) > 0 {
+	options := Options{Dir: dir, Upstreams: slices.Sorted(maps.Keys(cfg.Upstreams)), PolicyTime: cfg.Limits.PolicyTime}
+	if len(cfg.Issuers) > 0 {
 		options.TokenClaims = []string{}
 	}
-	for _, issuer := range operator.Issuers {
+	for _, issuer := range cfg.Issuers {
 		options.TokenClaims = slices.AppendSeq(options.TokenClaims, maps.Keys(issuer.TokenClaims.Extra))
 	}
 	return options
@@ -96,9 +95,9 @@ type compiler struct {
 	dataBroken bool
 }
 
-// Compile checks everything that can be checked without a call. When there are
-// mistakes the error is a *yamlfile.Report of all of them, and the Catalog, if
-// any, is fit only for a checker to look at.
+// Compile compiles a folder's files, and checks everything that can be checked without a call. If
+// there are mistakes, the error is a *yamlfile.Report of all of them. The Catalog is then nil or
+// incomplete: a checker may inspect it, but it must not decide calls.
 func Compile(files Files, options Options) (*Catalog, error) {
 	c := &compiler{Catalog: &Catalog{Files: files, Version: files.Version(), Data: exactjson.Object{}, dir: options.Dir}, options: options}
 	root := c.parse(toolsFile)
@@ -110,7 +109,7 @@ func Compile(files Files, options Options) (*Catalog, error) {
 	root.Decode(c.Catalog)
 	root.Version(2)
 	c.readData()
-	c.weighDoubts()
+	c.reportDoubts()
 	c.checkRemoved()
 	for _, section := range []string{"resources", "tools", "budgets"} {
 		c.checkFormerNames(root.Key(section))
@@ -142,7 +141,9 @@ func Compile(files Files, options Options) (*Catalog, error) {
 	c.compileRules()
 	c.sortRoutes()
 	c.selectUsedParts()
-	if options.Stored && !c.report.Misread && !c.dataBroken { // else a newer release wrote it
+	// A stored version loads despite its mistakes, unless a key or a value in it was not
+	// understood. That means that a newer release of the gateway wrote it.
+	if options.Stored && !c.report.Misread && !c.dataBroken {
 		return c.Catalog, nil
 	}
 	c.warnOfVersion1()
@@ -152,7 +153,7 @@ func Compile(files Files, options Options) (*Catalog, error) {
 	return c.Catalog, c.report.Err()
 }
 
-// Sorted returns the tools by name.
+// Sorted returns the tools, sorted by name.
 func (c *Catalog) Sorted() []*Tool {
 	return slices.SortedFunc(maps.Values(c.Tools), func(a, b *Tool) int { return cmp.Compare(a.Name, b.Name) })
 }
@@ -192,7 +193,7 @@ func (c *compiler) checkCurrencies() {
 	upper := money.Currencies{}
 	for code, places := range c.Currencies {
 		if upper[strings.ToUpper(code)] = places; places > maxPlaces {
-			c.At.Key("currencies").Key(code).Errorf("at most %d decimal places", maxPlaces)
+			c.At.Key("currencies").Key(code).Errorf("a currency can have at most %d decimal places", maxPlaces)
 		}
 	}
 	c.Currencies = upper
@@ -207,7 +208,7 @@ func dropEmpty[T any](at *yamlfile.Node, entries map[string]*T) {
 	}
 }
 
-// checkName reports a name that is not a key of known.
+// checkName returns whether name is a key of known, and reports a mistake if it is not.
 func checkName[T any](at *yamlfile.Node, kind, name string, known map[string]T) bool {
 	_, ok := known[name]
 	if !ok && name != "" {

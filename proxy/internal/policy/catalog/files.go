@@ -20,7 +20,7 @@ const (
 	maxFolderDepth = 8
 )
 
-// Files holds a folder's text by slash-separated name, with plain line ends.
+// Files maps the slash-separated name of each file in a folder to its text, with LF line endings.
 type Files map[string]string
 
 // Open compiles the folder at options.Dir.
@@ -43,8 +43,8 @@ func ReadFiles(folder fs.FS) (Files, error) {
 	return files, err
 }
 
-// ReadMatching returns the wanted files. It follows symbolic links and skips
-// names that start with a dot, which is how a Kubernetes ConfigMap is laid out.
+// ReadMatching returns the files for which wanted is true. It follows symbolic links and skips
+// names that start with a dot, so that it reads each file of a mounted Kubernetes ConfigMap once.
 func ReadMatching(folder fs.FS, wanted func(name string) bool) (Files, error) {
 	r := reader{folder: folder, wanted: wanted, files: Files{}}
 	return r.files, r.walk(".")

@@ -14,7 +14,8 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// Whatever is split can be put together again, so no text is lost or becomes Rego.
+// FuzzSplit requires that the pieces join back into the source, so that no literal text is lost or
+// becomes Rego.
 func FuzzSplit(f *testing.F) {
 	for _, seed := range []string{"a${b}c", "$${a}", "$$${a}", `${{"}": "\""}}`, "${`}`}", "${a", "${}${}", `${"\`} {
 		f.Add(seed)
@@ -57,22 +58,26 @@ tools:
     send: {upstream: shop, request: POST /a, json: {v: "<${args.v}>"}}
 `
 
-// An agent's text stays one value, in the place where the author put it.
+// FuzzBuild requires that an agent's text stays a single value, in the part of the request where
+// the policy's author put it.
 func FuzzBuild(f *testing.F) {
 	c, err := Compile(Files{toolsFile: fuzzedTools}, Options{PolicyTime: time.Minute})
 	if err != nil {
 		f.Fatal(err)
 	}
-	for _, seed := range []string{"a", "..", "a/../b", `..\x`, "..;", "%2e%2e", "?a=b&c#d", "x\r\nHost: y", `"},"v":"`, "a][b", "${args.v}", "é "} {
+	for _, seed := range []string{
+		"a", "..", "a/../b", `..\x`, "..;", "%2e%2e", "?a=b&c#d", "x\r\nHost: y", `"},"v":"`, "a][b", "${args.v}", "é ",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, v string) {
 		if !utf8.ValidString(v) {
-			return // no door lets it in
+			return // every door refuses invalid UTF-8
 		}
 		roots := exactjson.Object{"args": exactjson.Object{"v": v, "o": exactjson.Object{v: "x"}}}
 		var body exactjson.Object
-		if r, err := c.Tools["json"].Send.Build(roots); err != nil || exactjson.Unmarshal([]byte(r.Body), &body) != nil || len(body) != 1 || body["v"] != "<"+v+">" {
+		if r, err := c.Tools["json"].Send.Build(roots); err != nil || exactjson.Unmarshal([]byte(r.Body), &body) != nil ||
+			len(body) != 1 || body["v"] != "<"+v+">" {
 			t.Fatalf("the JSON body is %v, %v", body, err)
 		}
 		r, err := c.Tools["form"].Send.Build(roots)
@@ -87,7 +92,8 @@ func FuzzBuild(f *testing.F) {
 			t.Fatal(err)
 		}
 		u, query := sent.URL, sent.URL.Query()
-		if u.Path != "/a/"+v+"/b" || strings.Count(u.EscapedPath(), "/") != 3 || !strings.HasPrefix(path.Clean(u.Path), "/a/") || u.Fragment != "" {
+		if u.Path != "/a/"+v+"/b" || strings.Count(u.EscapedPath(), "/") != 3 ||
+			!strings.HasPrefix(path.Clean(u.Path), "/a/") || u.Fragment != "" {
 			t.Errorf("the path is %s", r.Path)
 		}
 		if len(query) != 2 || query.Get("inline") != v || query.Get("q") != v {

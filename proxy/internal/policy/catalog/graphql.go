@@ -9,14 +9,15 @@ import (
 	"github.com/vektah/gqlparser/v2/parser"
 )
 
-// checkNoMutation looks at a read, a fetch or a lookup. The gateway repeats those
-// freely, and neither a pause nor a hold stops them, so one must change nothing.
+// checkNoMutation reports a GraphQL mutation in a read, a fetch or a lookup. Those requests must
+// change nothing, because the gateway repeats them freely, and neither a pause nor a hold stops
+// them.
 func (c *compiler) checkNoMutation(r *Request) {
 	const advice = `make it a write, or say "no_effect: true" beside "request" if it changes nothing`
 	if r.NoEffect {
 		return
 	}
-	// A document can also be sent by hand, as a field named query.
+	// A GraphQL document can also be sent without `graphql`, in any field named "query".
 	for _, carrier := range []string{"graphql", "json", "form", "query"} {
 		at := r.At.Key(carrier).Key("query")
 		text, _ := at.Value().(string)
@@ -24,14 +25,15 @@ func (c *compiler) checkNoMutation(r *Request) {
 		var source strings.Builder
 		for _, p := range pieces {
 			if p.isExpr {
-				p.source = "x" // it stands in for a name or a value
+				p.source = "x" // a placeholder that parses as a name or a value
 			}
 			source.WriteString(p.source)
 		}
 		document, err := parser.ParseQuery(&ast.Source{Input: source.String()})
 		switch {
 		case err != nil && carrier == "graphql":
-			c.refuseInVersion2(at, readMutation, fmt.Sprintf("this is not valid GraphQL (%v), so it may hold a mutation; mend it, or say \"no_effect: true\"", err))
+			c.refuseInVersion2(at, readMutation,
+				fmt.Sprintf(`this is not valid GraphQL (%v), so it may contain a mutation; fix it, or say "no_effect: true"`, err))
 		case err == nil && slices.ContainsFunc(document.Operations, func(o *ast.OperationDefinition) bool { return o.Operation == ast.Mutation }):
 			c.refuseInVersion2(at, readMutation, "a read holds a GraphQL mutation, which would be sent without any of a write's guards; "+advice)
 		}

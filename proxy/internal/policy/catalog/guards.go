@@ -11,20 +11,20 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// A guard is something in a folder that rests on stored state: a budget, a write's
-// name, its `unique_by`, its lock or its `at_most`. An edit that drops one makes no
-// call fail, so nobody would notice. Version 2 asks that such an edit says so.
+// A guard is a protection that depends on stored state: a budget, or a write's name, `unique_by`,
+// lock or `at_most`. An edit that drops a guard makes no call fail, so nobody would notice it. A
+// version 2 folder must therefore declare such an edit, with `was` or `removed`.
 
 // drop is a guard that one folder has, and the next one lacks.
 type drop struct {
-	guard string         // its path, as `removed` names it
-	at    *yamlfile.Node // the nearest thing that is still there
+	guard string         // the guard's path, as it would be listed in `removed`
+	at    *yamlfile.Node // where to report it: the nearest node that still exists
 	what  string
-	was   string // the `was` that would keep it, if it has only been renamed
+	was   string // the `was` value that would keep the guard, if it was only renamed
 }
 
-// Drops returns the guards of the folder before c that c lacks, and that neither
-// `was` nor `removed` accounts for. With tools, it looks only at the guards of those.
+// Drops returns a finding for each guard that the earlier folder has and c lacks, unless `was` or
+// `removed` accounts for it. If tools are given, it checks only the guards of those tools.
 func (c *Catalog) Drops(before *Catalog, tools ...string) []yamlfile.Finding {
 	var findings []yamlfile.Finding
 	for _, d := range c.drops(before, tools) {
@@ -35,14 +35,15 @@ func (c *Catalog) Drops(before *Catalog, tools ...string) []yamlfile.Finding {
 		if d.was != "" {
 			advice = fmt.Sprintf(`if it has a new name, write "was: %s" under that name; %s`, d.was, advice)
 		}
-		findings = append(findings, yamlfile.Finding{Pos: d.at.Pos, Message: fmt.Sprintf("this drops the guard %s: %s; %s", d.guard, d.what, advice)})
+		message := fmt.Sprintf("this drops the guard %s: %s; %s", d.guard, d.what, advice)
+		findings = append(findings, yamlfile.Finding{Pos: d.at.Pos, Message: message})
 	}
 	return findings
 }
 
-// IdleRemovals returns the entries of `removed` that name something which is still
-// there. Each would excuse its loss in a later edit. If the folder before is given,
-// an entry that accounts for a change from it is not idle.
+// IdleRemovals returns the entries of `removed` that name a guard which still exists. Such an entry
+// would let a later edit drop that guard unnoticed. If before is not nil, an entry that accounts
+// for a change from that folder is not idle.
 func (c *Catalog) IdleRemovals(before *Catalog) (idle []*yamlfile.Node) {
 	var drops []drop
 	if before != nil {
@@ -69,7 +70,8 @@ func (c *compiler) checkRemoved() {
 	c.needVersion2(list)
 	for i, removed := range c.Removed {
 		if !removable.MatchString(removed) {
-			list.Items()[i].Errorf("%q is not a guard; write budgets.NAME or tools.NAME, or tools.NAME and one of .unique_by, .lock and .at_most", removed)
+			list.Items()[i].Errorf("%q is not a guard; write budgets.NAME, tools.NAME, "+
+				"tools.NAME.unique_by, tools.NAME.lock or tools.NAME.at_most", removed)
 		}
 	}
 }
@@ -92,7 +94,8 @@ func (c *Catalog) drops(before *Catalog, only []string) (drops []drop) {
 	return drops
 }
 
-// renamed returns the `was` that a successor needs in order to keep what is stored under these names.
+// renamed returns the `was` value that a successor needs in order to keep the state stored under
+// n's names. It returns "" if the successor already keeps that state.
 func (n *Names) renamed(successor *Names) string {
 	was := append(slices.Clone(n.Was), n.Name)
 	if successor != nil {
@@ -116,22 +119,25 @@ func (c *Catalog) toolDrops(old *Tool) (drops []drop) {
 	case old.Risk == Read && (now != nil || len(old.Budgets) == 0):
 		return nil
 	case now == nil:
-		return []drop{{"tools." + old.Name, c.At.Key("tools"), "the tool is gone, with its pauses, claims, budgets and open operations", old.renamed(nil)}}
+		const what = "the tool is gone, with its pauses, dedupe keys, budgets and open operations"
+		return []drop{{"tools." + old.Name, c.At.Key("tools"), what, old.renamed(nil)}}
 	case !now.keeps(&old.Names):
-		return []drop{{"tools." + old.Name, now.At, fmt.Sprintf("its claims are kept under the name %s", old.StoredAs()), old.renamed(&now.Names)}}
+		what := fmt.Sprintf("its dedupe keys are stored under the name %s", old.StoredAs())
+		return []drop{{"tools." + old.Name, now.At, what, old.renamed(&now.Names)}}
 	}
 	add := func(key, what, was string) {
 		drops = append(drops, drop{"tools." + now.Name + "." + key, now.At, what, was})
 	}
 	if old.identity != nil && !slices.EqualFunc(old.identity, now.identity, slices.Equal) {
-		add("unique_by", fmt.Sprintf("it was %v, and earlier calls would no longer be known as repeats", old.UniqueBy), "")
+		add("unique_by", fmt.Sprintf("it was %v, and repeats of earlier calls would no longer be recognised", old.UniqueBy), "")
 	}
 	switch {
 	case old.Lock == nil:
 	case now.Lock == nil:
 		add("lock", "the tool locked "+old.Lock.Kind, "")
 	case now.Lock.Resource.StoredAs() != old.Lock.Resource.StoredAs():
-		add("lock", "the tool locked the resource "+old.Lock.Kind+", whose unsettled amounts would no longer count", old.Lock.Resource.renamed(nil))
+		add("lock", "the tool locked the resource "+old.Lock.Kind+", whose unsettled amounts would no longer count",
+			old.Lock.Resource.renamed(nil))
 	}
 	if old.hasBalance() && !now.hasBalance() {
 		add("at_most", "the amount was limited by a balance", "")
@@ -147,7 +153,8 @@ func (c *Catalog) budgetDrops(before *Catalog, old *Budget) (drops []drop) {
 	case now == nil:
 		return []drop{{"budgets." + old.Name, c.At.Key("budgets"), "the budget is gone", old.renamed(nil)}}
 	case now.StoredAs() != old.StoredAs():
-		return []drop{{"budgets." + old.Name, now.At, fmt.Sprintf("its use is kept under the name %s", old.StoredAs()), old.renamed(&now.Names)}}
+		what := fmt.Sprintf("its usage is stored under the name %s", old.StoredAs())
+		return []drop{{"budgets." + old.Name, now.At, what, old.renamed(&now.Names)}}
 	}
 	add := func(key, what, was string) {
 		drops = append(drops, drop{"budgets." + now.Name + "." + key, now.At, what, was})
@@ -162,10 +169,11 @@ func (c *Catalog) budgetDrops(before *Catalog, old *Budget) (drops []drop) {
 	}
 	for _, name := range old.Tools {
 		switch was, tool := before.Tools[name], c.ToolCalled(name); {
-		case was == nil || tool == nil: // toolDrops has it
+		case was == nil || tool == nil: // toolDrops reports a tool that is gone
 		case !slices.Contains(tool.Budgets, now):
 			add("tools."+tool.Name, "the budget no longer counts this tool", "")
-		case slices.Contains(old.Per, "resource") && tool.Counted() != nil && tool.Counted().Resource.StoredAs() != was.Counted().Resource.StoredAs():
+		case slices.Contains(old.Per, "resource") && tool.Counted() != nil &&
+			tool.Counted().Resource.StoredAs() != was.Counted().Resource.StoredAs():
 			add("per", "it counted by the resource "+was.Counted().Kind+", and its use would start from zero", was.Counted().Resource.renamed(nil))
 		}
 	}

@@ -36,7 +36,7 @@ func (t *Template) leaves(name string) []Field {
 	return leaves
 }
 
-// Pins reports whether the gateway itself fills in an argument.
+// Pins reports whether an argument is pinned, which means that the gateway fills it in.
 func (t *Tool) Pins(name string) bool { return slices.Contains(t.Pinned.keys(), name) }
 
 // Mentions reports whether any of refs starts with path.

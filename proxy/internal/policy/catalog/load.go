@@ -9,10 +9,11 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// maxEach bounds a list load whose ids come from facts, which have no schema.
+// maxEach limits the number of ids in an `each` load. Ids that come from facts have no schema, and
+// so no `maxItems` to limit them.
 const maxEach = 1000
 
-// Load is one entry of a tool's `load`: it becomes the fact of its name.
+// Load is one entry of a tool's `load`. What it fetches becomes `facts.<Name>`.
 type Load struct {
 	At   *yamlfile.Node `yaml:"-"`
 	Kind string         `yaml:"resource"`
@@ -21,8 +22,8 @@ type Load struct {
 
 	Name     string
 	Resource *Resource
-	Used     *exactjson.Selection // of the reply's body
-	Wave     int                  // loads of one wave need only the facts of earlier waves
+	Used     *exactjson.Selection // the parts of the reply's body that are used
+	Wave     int                  // a load depends only on the facts of loads in earlier waves
 }
 
 func (c *compiler) outlineLoads(t *Tool) {
@@ -74,7 +75,7 @@ func (c *compiler) compileLoads(t *Tool) {
 	}
 }
 
-// IDs returns the ids to fetch: one, or those of `each`.
+// IDs returns the ids to fetch: the single `id`, or the list that `each` gives.
 func (l *Load) IDs(roots exactjson.Object) ([]any, error) {
 	if l.Each == nil {
 		id, err := l.ID.Eval(roots)
@@ -91,8 +92,8 @@ func (l *Load) IDs(roots exactjson.Object) ([]any, error) {
 	return ids, nil
 }
 
-// Counted returns the load whose thing a budget `per: [resource]` counts by: the
-// locked one, or the only one. It is nil if there is neither.
+// Counted returns the load whose resource a budget with `per: [resource]` counts by. That is the
+// locked load, or else the tool's only load. It returns nil if there is neither.
 func (t *Tool) Counted() *Load {
 	if t.Lock == nil && len(t.Loads) == 1 && t.Loads[0].Each == nil {
 		return t.Loads[0]
@@ -100,7 +101,8 @@ func (t *Tool) Counted() *Load {
 	return t.Lock
 }
 
-// chooseLock finds the resource of which one write at a time may be under way.
+// chooseLock sets t.Lock to the load whose resource is locked while the write is sent. A tool with
+// a single load locks that one by default.
 func (c *compiler) chooseLock(t *Tool) {
 	at := t.At.Key("lock")
 	loads := map[string]*Load{}
@@ -116,11 +118,11 @@ func (c *compiler) chooseLock(t *Tool) {
 	case t.Counted() != nil:
 		t.Lock = t.Counted()
 	case len(t.Loads) > 0:
-		t.At.Errorf(`"lock" is required when a write loads several things: name one of them, or say none`)
+		t.At.Errorf(`"lock" is required when a write loads several resources: name one of the loads, or write "lock: none"`)
 		return
 	}
 	if t.Lock != nil && t.Lock.Each != nil {
-		at.Errorf("a list cannot be locked; name one thing, or say none")
+		at.Errorf(`a list cannot be locked; name the load of a single resource, or write "lock: none"`)
 	}
 	if (t.LockName == "none" || len(t.Loads) == 0) && t.Amount != nil && t.Amount.AtMost != nil {
 		t.Amount.AtMost.At.Errorf("needs a locked resource, or two calls could each take the whole balance")

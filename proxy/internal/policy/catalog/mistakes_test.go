@@ -8,7 +8,8 @@ import (
 	"time"
 )
 
-// edit replaces the first old in a file of the example folder. With no old, it appends.
+// edit replaces the first occurrence of old with text, in a file of the example folder. If old is
+// empty, it appends the text.
 type edit struct{ file, old, text string }
 
 const refundRules = "create_refund.rego"
@@ -42,7 +43,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		`there is no "dispued"; did you mean "disputed"?`:                   rule(`deny contains "x" if input.facts.order.dispued`),
 		`did you mean "owner"?`:                                             rule(`deny contains "x" if { o := input.facts.order; o.ownr == 1 }`),
 		`data.refund: there is no "refund"; did you mean "refunds"?`:        rule(`deny contains "x" if data.refund`),
-		`did you mean "customer"? (claims are those under an issuer's`:      rule(`deny contains "x" if input.principal.claims.custmer`),
+		`did you mean "customer"? (token claims must be listed under`:       rule(`deny contains "x" if input.principal.claims.custmer`),
 		`nothing reads the rule "denny"; did you mean "deny"?`:              rule(`denny contains "x" if input.facts.order.disputed`),
 		`deny is a set of reasons: write deny contains`:                     {"get_order.rego", "", "deny if input.now > 1\n"},
 		`tools.yaml has no tool "get_ordr"; did you mean "get_order"?`:      {"get_order.rego", "tools.get_order", "tools.get_ordr"},
@@ -64,7 +65,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		`DELETE changes things, so it cannot be a read`:                     tools("GET /orders/${id}", "DELETE /orders/${id}"),
 		`expected one condition`:                                            tools("${response.status == 422}", "response.status == 422"),
 		`{order}: there is no "order"`:                                      tools("GET /orders/{order_id}", "GET /orders/{order}"),
-		`/countersign is the gateway's own`:                                 tools("GET /orders/{order_id}", "GET /countersign/{order_id}"),
+		`/countersign is reserved by the gateway`:                           tools("GET /orders/{order_id}", "GET /countersign/{order_id}"),
 		`a route is a path with arguments in braces`:                        tools("GET /orders/{order_id}", "GET /orders/{order_id"),
 		`retrn_id: there is no "retrn_id"; did you mean "return_id"?`:       tools("unique_by: [return_id]", "unique_by: [retrn_id]"),
 		`there is no load "ordr"; did you mean "order"?`:                    tools("lock: order", "lock: ordr"),
@@ -96,37 +97,39 @@ func TestMistakesOfOmissionAndConflict(t *testing.T) {
 	}
 	const write = "risk: reversible, send: {upstream: shop, request: POST /x}, "
 	for want, e := range map[string]edit{
-		`an irreversible tool states "unique_by"`:      tools("unique_by: [return_id]", ""),
-		`"lock" is required when a write loads`:        tools("lock: order", ""),
-		`needs a locked resource`:                      tools("lock: order", "lock: none"),
-		`give either a "role" or "self: true"`:         tools("role: supervisor", "count: 1"),
-		`"id" is required, to check`:                   tools("id: ${response.body.id}", ""),
-		`cannot be optional: a thing without a tenant`: tools(" tenant: ${", " tenant?: ${"),
-		`"window" is required`:                         tools("window: 24h", ""),
-		`USD is given twice`:                           tools("amount: {USD:", "amount: {usd: 1, USD:"),
-		`has no "payee" to count by`:                   tools("per: [subject]", "per: [payee]"),
-		`the key "lib" is kept for Rego packages`:      {dataFile, "", "lib: 1\n"},
-		`this name is the gateway's own`:               tools("  get_order:", "  get_operation:"),
-		`a tool's name must match`:                     tools("  get_order:", "  Get-Order:"),
-		`a read needs "load" or "send"`:                extra("risk: read"),
-		`only a write has this`:                        extra("risk: read, lock: none"),
-		`"send" is required`:                           extra("risk: reversible"),
-		`so it states "approval"`:                      extra("risk: irreversible"),
-		`has the same route`:                           extra(write + "route: 'GET /orders/{x}', args: {properties: {x: {}}}"),
-		`there is no resource "ordr"`:                  extra(write + "load: {ordr: a}"),
-		`give one of "id" and "each"`:                  extra(write + "load: {order: {}}"),
-		`the list needs a "maxItems"`:                  extra(write + "lock: none, args: {properties: {x: {type: array}}}, load: {order: {each: '${args.x}'}}"),
-		`a list cannot be locked`:                      extra(write + "lock: order, load: {order: {each: [a]}}"),
-		`"succeeded" is required`:                      extra(write + "outcome: {failed: true}"),
-		`sending it again would do it twice`:           extra(write + "reconcile: {resend: {within: 1h}}"),
-		`so they need a "lookup"`:                      extra(write + "reconcile: {watch: 1h}"),
-		`to tell this write from others`:               extra(write + "reconcile: {lookup: {upstream: shop, request: GET /x}}"),
-		`counts distinct people`:                       extra(write + "approval: {self: true, count: 2}"),
-		`give only one of json, form and graphql`:      extra("risk: read, send: {upstream: shop, request: POST /x, json: {}, form: {}}"),
-		`a GraphQL document holds no expression`:       extra("risk: read, send: {upstream: shop, request: POST /x, graphql: {query: '${args}'}}"),
-		`a GraphQL write states an "outcome"`:          extra("risk: reversible, send: {upstream: shop, request: POST /x, graphql: {query: q}}"),
-		`"ok" and "missing" are for reads`:             extra("risk: reversible, send: {upstream: shop, request: POST /x, ok: true}"),
-		`"a" is given twice`:                           extra("risk: read, send: {upstream: shop, request: GET /x, query: {a: 1, 'a?': 2}}"),
+		`an irreversible tool needs "unique_by"`:        tools("unique_by: [return_id]", ""),
+		`"lock" is required when a write loads`:         tools("lock: order", ""),
+		`needs a locked resource`:                       tools("lock: order", "lock: none"),
+		`give either a "role" or "self: true"`:          tools("role: supervisor", "count: 1"),
+		`"id" is required, to check`:                    tools("id: ${response.body.id}", ""),
+		`cannot be optional: a resource with no tenant`: tools(" tenant: ${", " tenant?: ${"),
+		`"window" is required`:                          tools("window: 24h", ""),
+		`USD is given twice`:                            tools("amount: {USD:", "amount: {usd: 1, USD:"),
+		`has no "payee" to count by`:                    tools("per: [subject]", "per: [payee]"),
+		`the key "lib" is reserved for Rego packages`:   {dataFile, "", "lib: 1\n"},
+		`this name is reserved by the gateway`:          tools("  get_order:", "  get_operation:"),
+		`a tool's name must match`:                      tools("  get_order:", "  Get-Order:"),
+		`a read needs "load" or "send"`:                 extra("risk: read"),
+		`only a write can have this`:                    extra("risk: read, lock: none"),
+		`"send" is required`:                            extra("risk: reversible"),
+		`so it needs an "approval"`:                     extra("risk: irreversible"),
+		`has the same route`:                            extra(write + "route: 'GET /orders/{x}', args: {properties: {x: {}}}"),
+		`there is no resource "ordr"`:                   extra(write + "load: {ordr: a}"),
+		`give one of "id" and "each"`:                   extra(write + "load: {order: {}}"),
+		`the list needs a "maxItems"`: extra(write + "lock: none, args: {properties: {x: {type: array}}}, " +
+			"load: {order: {each: '${args.x}'}}"),
+		`a list cannot be locked`:                 extra(write + "lock: order, load: {order: {each: [a]}}"),
+		`"succeeded" is required`:                 extra(write + "outcome: {failed: true}"),
+		`sending it again would do it twice`:      extra(write + "reconcile: {resend: {within: 1h}}"),
+		`so they need a "lookup"`:                 extra(write + "reconcile: {watch: 1h}"),
+		`to tell this write from others`:          extra(write + "reconcile: {lookup: {upstream: shop, request: GET /x}}"),
+		`counts distinct people`:                  extra(write + "approval: {self: true, count: 2}"),
+		`give only one of json, form and graphql`: extra("risk: read, send: {upstream: shop, request: POST /x, json: {}, form: {}}"),
+		`a GraphQL document cannot contain ${…}`: extra("risk: read, send: {upstream: shop, request: POST /x, " +
+			"graphql: {query: '${args}'}}"),
+		`a GraphQL write needs an "outcome"`: extra("risk: reversible, send: {upstream: shop, request: POST /x, graphql: {query: q}}"),
+		`"ok" and "missing" are for reads`:   extra("risk: reversible, send: {upstream: shop, request: POST /x, ok: true}"),
+		`"a" is given twice`:                 extra("risk: read, send: {upstream: shop, request: GET /x, query: {a: 1, 'a?': 2}}"),
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
@@ -144,7 +147,10 @@ func TestOneMistakeHidesNoOther(t *testing.T) {
 		want  []string
 	}{
 		{
-			[]edit{broken, rule(`deny contains "x" if input.args.amuont`), tools("description:", "descripton:"), tools("${facts.order.refundable}", "${response.body.left}")},
+			[]edit{
+				broken, rule(`deny contains "x" if input.args.amuont`), tools("description:", "descripton:"),
+				tools("${facts.order.refundable}", "${response.body.left}"),
+			},
 			[]string{"get_order.rego:", `"amuont"`, `"descripton"`, `"response" is not defined here`},
 		},
 		{
@@ -168,12 +174,15 @@ func TestASettingThatIsUsedAsANumberMustBeOne(t *testing.T) {
 		want  string // "" if it loads
 		edits []edit
 	}{
-		{"create_refund.rego:15: data.refunds.automatic_up_to.USD is used as a number, but data.yaml has a string", []edit{{dataFile, "10000}", `"10000"}`}}},
+		{"create_refund.rego:15: data.refunds.automatic_up_to.USD is used as a number, but data.yaml has a string",
+			[]edit{{dataFile, "10000}", `"10000"}`}}},
 		{"data.refunds.two_approvers_above.EUR is used", []edit{{dataFile, "100000}", "100000, EUR: 1 000}"}}},
 		{"data.cap is used", []edit{data("cap:"), rule(`deny contains "x" if data.cap < input.args.amount`)}},
-		{"data.cap is used", []edit{data(`cap: "5"`), library, rule(`deny contains "x" if { over := input.facts.order.refundable > cap; over }`)}},
+		{"data.cap is used", []edit{data(`cap: "5"`), library,
+			rule(`deny contains "x" if { over := input.facts.order.refundable > cap; over }`)}},
 		{"data.cap.USD is used", []edit{data(`cap: {USD: "5"}`), library, rule(`deny contains "x" if not limits.within(input.amount, cap)`)}},
-		{"data.days is used", []edit{data("days: 90d"), rule(`deny contains "x" if data.countersign.dates.within_days(1, input.now, data.days)`)}},
+		{"data.days is used", []edit{data("days: 90d"),
+			rule(`deny contains "x" if data.countersign.dates.within_days(1, input.now, data.days)`)}},
 		{"", []edit{data("since: 2026-01-01"), rule(`deny contains "x" if input.facts.return.reason < data.since`)}},
 		{"", []edit{data(`staff: "42"`), rule(`deny contains "x" if input.facts.order.owner == data.staff`)}},
 	} {
@@ -194,13 +203,14 @@ func TestUnreadableSettingsAreOneMistake(t *testing.T) {
 func TestReconcilingThatCouldMisleadIsRefused(t *testing.T) {
 	const find = "        find: ${[r | some r in response.body; r.note == operation.id]}\n"
 	for want, edits := range map[string][]edit{
-		"carries no ${operation.key}": { // a marker is not a key
+		"carries no ${operation.key}": { // ${operation.id} is not an idempotency key
 			tools("Idempotency-Key: ${operation.key}", "X-Note: ${operation.id}"),
 			tools(find, find+"      resend: {within: 1h}\n"),
 		},
 		"a reply that lists nothing would count as success": {
 			tools(find, "        query:\n          note: ${operation.id}\n"),
-			tools("      succeeded: ${result.status == \"done\"}\n      pending: ${result.status == \"processing\"}\n      failed: ${result.status == \"failed\"}\n", ""),
+			tools("      succeeded: ${result.status == \"done\"}\n      pending: ${result.status == \"processing\"}\n"+
+				"      failed: ${result.status == \"failed\"}\n", ""),
 		},
 	} {
 		if _, err := compileExample(t, edits...); !strings.Contains(fmt.Sprint(err), want) {

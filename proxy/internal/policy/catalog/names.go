@@ -7,7 +7,7 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// Names are what a tool, a resource or a budget is called, and used to be called.
+// Names are the current and former names of a tool, a resource or a budget.
 type Names struct {
 	Name string
 	Was  FormerNames `yaml:"was"`
@@ -16,7 +16,7 @@ type Names struct {
 // FormerNames are one name or a list of names, the oldest first.
 type FormerNames []string
 
-// UnmarshalNode reads either form.
+// UnmarshalNode reads a single name or a list of names.
 func (f *FormerNames) UnmarshalNode(n *yamlfile.Node) {
 	if n.IsSequence() {
 		n.Decode((*[]string)(f))
@@ -26,9 +26,9 @@ func (f *FormerNames) UnmarshalNode(n *yamlfile.Node) {
 	n.Decode(&(*f)[0])
 }
 
-// StoredAs returns the name under which claims, locks and counters are kept. It
-// is the oldest one, so the versions before and after a rename share them, as
-// they must while replicas differ and after a rollback.
+// StoredAs returns the name under which dedupe keys, locks and counters are stored. It is the
+// oldest name, so that the policy versions before and after a rename share that state. They must
+// share it while replicas run different versions, and after a rollback.
 func (n *Names) StoredAs() string {
 	if len(n.Was) > 0 {
 		return n.Was[0]
@@ -36,7 +36,7 @@ func (n *Names) StoredAs() string {
 	return n.Name
 }
 
-// AllNames returns the present name and the former ones.
+// AllNames returns the current name and the former ones.
 func (n *Names) AllNames() []string { return append([]string{n.Name}, n.Was...) }
 
 // IsCalled reports whether name is among AllNames.
@@ -61,7 +61,7 @@ func findNamed[T named](entries map[string]T, name string) (found T) {
 }
 
 // ToolCalled returns the tool that has or had one of the names, or nil. It is for
-// names that were stored; agents know a tool only by its present name.
+// names that were stored; agents know a tool only by its current name.
 func (c *Catalog) ToolCalled(names ...string) *Tool {
 	for _, name := range names {
 		if tool := findNamed(c.Tools, name); tool != nil {

@@ -25,7 +25,7 @@ type Outcome struct {
 func (c *compiler) compileOutcome(t *Tool) {
 	o := t.Outcome
 	if t.Send != nil && t.Send.GraphQL != nil && (o == nil || o.Succeeded == nil) {
-		t.At.Errorf(`a GraphQL write states an "outcome" with "succeeded", because its errors come with status 200`)
+		t.At.Errorf(`a GraphQL write needs an "outcome" with "succeeded", because its errors come with status 200`)
 	}
 	if o == nil {
 		t.Outcome = &Outcome{}
@@ -42,8 +42,8 @@ func (c *compiler) compileOutcome(t *Tool) {
 	c.compileTemplate(o.Reference, roots)
 }
 
-// Judge reads the reply to a write. Whatever is not clear is Unknown, because
-// real shops answer 400 or 500 after moving money.
+// Judge decides the outcome of a write from the upstream's reply. Any unclear reply gives
+// SeenUnknown, because real shops can answer 400 or 500 after they have moved money.
 func (t *Tool) Judge(roots exactjson.Object, reply *upstream.Response) operation.Observation {
 	roots = With(roots, "response", reply.Value())
 	retry, retryErr := t.Outcome.Retry.isTrue(roots)
@@ -94,16 +94,16 @@ func (t *Tool) judgeMatches(roots exactjson.Object, reply *upstream.Response, ma
 		operation.SeenSucceeded: o.Succeeded, operation.SeenPending: o.Pending, operation.SeenFailed: o.Failed,
 	}
 	for verdict, condition := range conditions {
-		switch holds, err := condition.isTrue(roots); {
+		switch met, err := condition.isTrue(roots); {
 		case err != nil:
 			return unknown(reply, err)
-		case holds:
+		case met:
 			verdicts = append(verdicts, verdict)
 		}
 	}
 	if len(verdicts) != 1 {
-		return unknown(reply, fmt.Errorf("%d of succeeded, pending and failed hold", len(verdicts)))
+		return unknown(reply, fmt.Errorf("%d of the conditions succeeded, pending and failed are true; exactly one must be", len(verdicts)))
 	}
-	reference, _ := o.Reference.Text(roots) // an outcome stands without one
+	reference, _ := o.Reference.Text(roots) // the outcome is valid even without a reference
 	return operation.Observation{Verdict: verdicts[0], Status: reply.Status, Result: t.Reply.Cut(matches[0]), Reference: reference}
 }

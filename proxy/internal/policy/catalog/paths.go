@@ -8,9 +8,10 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// In every dotted path of tools.yaml, a key under a list means that key in each item.
+// In every dotted path of tools.yaml, a key under a list means that key in each item. For example,
+// "items.sku" means the sku of every item.
 
-// Reply is the tree of paths that an agent may see.
+// Reply is a tool's `reply`: the paths in the upstream's result that the agent may see.
 type Reply struct{ paths exactjson.Selection }
 
 // UnmarshalNode reads a list of dotted paths.
@@ -28,7 +29,7 @@ func (r *Reply) UnmarshalNode(n *yamlfile.Node) {
 	}
 }
 
-// Cut returns what the agent may see of a result: at the least, an empty object.
+// Cut returns the part of a result that the agent may see, or an empty object if there is none.
 func (r *Reply) Cut(result any) any {
 	if visible, ok := r.paths.Cut(result); ok && visible != nil {
 		return visible
@@ -36,7 +37,7 @@ func (r *Reply) Cut(result any) any {
 	return exactjson.Object{}
 }
 
-// pick returns what is at a path, or nil.
+// pick returns the value at a path, or nil.
 func pick(value any, path []string) any {
 	if len(path) == 0 {
 		return value
@@ -52,8 +53,9 @@ func pick(value any, path []string) any {
 	return pick(object[path[0]], path[1:])
 }
 
-// replace returns a copy of value in which what is at a path is hidden. It
-// hashes the original, so that a value which is masked twice is masked alike.
+// replace returns a copy of value in which hide has replaced whatever is at path. It gives hide the
+// unmasked value from original, so that masking a value twice gives the same hash as masking it
+// once.
 func replace(value, original any, path []string, hide func(any) string) any {
 	if len(path) == 0 {
 		return hide(original)

@@ -10,7 +10,7 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// Reconcile says how to learn an outcome that the reply did not give.
+// Reconcile says how to find out the outcome of a write that is pending or unknown.
 type Reconcile struct {
 	Lookup *Lookup `yaml:"lookup"`
 	Resend *struct {
@@ -23,7 +23,7 @@ type Reconcile struct {
 	Watch time.Duration `yaml:"watch"`
 }
 
-// Lookup is a read that finds what a write made.
+// Lookup is a read that searches the shop for a write, during reconciliation.
 type Lookup struct {
 	Request
 	Find        *Template     `yaml:"find"`
@@ -47,7 +47,7 @@ func (c *compiler) compileReconcile(t *Tool) {
 			l.At.Errorf(`needs "find", or an "outcome" with "succeeded"; otherwise a reply that lists nothing would count as success`)
 		}
 	} else if r.Webhook != nil || r.Watch != 0 {
-		at.Errorf(`"webhook" and "watch" only make a lookup due, so they need a "lookup"`)
+		at.Errorf(`"webhook" and "watch" only trigger lookups, so they need a "lookup"`)
 	}
 	if r.Webhook != nil {
 		c.compileTemplate(r.Webhook.Operation, engine.Roots{"event": nil})
@@ -58,14 +58,15 @@ func (c *compiler) compileReconcile(t *Tool) {
 	}
 }
 
-// JudgeLookup reads a lookup's reply. No match proves nothing, unless the
-// listing is complete; the caller must still know that it began late enough.
+// JudgeLookup decides the outcome of a write from a lookup's reply. A reply without a match gives
+// SeenAbsent only if `complete` is true. Even then, the caller must check that the lookup began at
+// least `absent_after` after the send.
 func (t *Tool) JudgeLookup(roots exactjson.Object, reply *upstream.Response) operation.Observation {
 	l := t.Reconcile.Lookup
 	roots = With(roots, "response", reply.Value())
 	if err := l.check(roots, reply); err != nil {
 		seen := unknown(reply, err)
-		if errors.Is(err, ErrMissing) && l.Find == nil { // the request names the operation
+		if errors.Is(err, ErrMissing) && l.Find == nil { // the lookup asked for this operation directly
 			seen.Search = operation.NoMatch
 		}
 		return seen
@@ -97,8 +98,9 @@ func (t *Tool) OperationOf(event any) string {
 	return id
 }
 
-// Ignores reports whether every tool that takes an upstream's events says that
-// this one is not about a write. In doubt it is false, so that a person sees it.
+// Ignores reports whether an upstream's event can be dropped. It can if `webhook.ignore` matches it
+// in every tool that has a webhook on that upstream. In doubt the answer is false, so that a person
+// sees the event.
 func (c *Catalog) Ignores(upstream string, event any) bool {
 	ignored := false
 	for _, t := range c.Tools {

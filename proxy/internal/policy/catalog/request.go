@@ -34,13 +34,13 @@ type Request struct {
 	Missing  *Condition `yaml:"missing"`
 	NoEffect bool       `yaml:"no_effect"`
 
-	Used *exactjson.Selection // of the reply's body; for a fetch, each Load has its own
+	Used *exactjson.Selection // the parts of the reply's body that are used; for a fetch, see Load.Used
 
 	method string
 	target text
 }
 
-// cutLine splits "GET /orders/1".
+// cutLine splits a line such as "GET /orders/1" into its method and its target.
 func cutLine(at *yamlfile.Node, line string) (method, target string) {
 	methods := []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
 	method, target, _ = strings.Cut(strings.TrimSpace(line), " ")
@@ -53,13 +53,13 @@ func cutLine(at *yamlfile.Node, line string) (method, target string) {
 
 func (c *compiler) compileRequest(r *Request, roots engine.Roots, write bool) {
 	if known := c.options.Upstreams; known != nil && r.Upstream != "" && !slices.Contains(known, r.Upstream) {
-		r.At.Key("upstream").Errorf("the operator's file has no upstream %q%s", r.Upstream, yamlfile.Suggest(r.Upstream, known))
+		r.At.Key("upstream").Errorf("the config file has no upstream %q%s", r.Upstream, yamlfile.Suggest(r.Upstream, known))
 	}
 	line := r.At.Key("request")
 	method, target := cutLine(line, r.Line)
 	r.method, r.target = method, c.compileText(line, target, roots)
 	if slices.ContainsFunc(r.target, func(p piece) bool { return !p.isExpr && strings.ContainsAny(p.source, "{}# \t\n") }) {
-		line.Errorf(`a path has no spaces, "#" or bare braces; an expression is written ${…}`)
+		line.Errorf(`a path cannot contain spaces, "#" or bare braces; an expression is written ${…}`)
 	}
 	if !write && (method == http.MethodPut || method == http.MethodPatch || method == http.MethodDelete) {
 		line.Errorf("%s changes things, so it cannot be a read", method)
@@ -76,7 +76,7 @@ func (c *compiler) compileRequest(r *Request, roots engine.Roots, write bool) {
 	case r.OK != nil || r.Missing != nil:
 		r.At.Errorf(`"ok" and "missing" are for reads; a write has an "outcome"`)
 	case r.NoEffect:
-		r.At.Key("no_effect").Errorf("only a read can say this, and this request is a write")
+		r.At.Key("no_effect").Errorf("this is allowed only on a read, and this request is a write")
 	}
 	c.compileConditions(withResponse(roots), r.OK, r.Missing)
 }
@@ -89,7 +89,7 @@ func (c *compiler) compileBody(r *Request, roots engine.Roots) {
 	c.compileMapping(r.Form, roots)
 	if r.GraphQL != nil {
 		if strings.Contains(r.GraphQL.Query, "${") {
-			r.At.Key("graphql").Key("query").Errorf(`a GraphQL document holds no expression; pass values in "variables"`)
+			r.At.Key("graphql").Key("query").Errorf(`a GraphQL document cannot contain ${…}; pass values in "variables"`)
 		}
 		c.compileMapping(r.GraphQL.Variables, roots)
 	}
@@ -104,7 +104,7 @@ func (r *Request) Refs() [][]string {
 	return refs
 }
 
-// Build makes the request. The same roots always give the same bytes.
+// Build evaluates the templates and returns the request. The same roots always give the same bytes.
 func (r *Request) Build(roots exactjson.Object) (*upstream.Request, error) {
 	path, err := r.path(roots)
 	if err != nil {
@@ -138,7 +138,8 @@ func (r *Request) path(roots exactjson.Object) (string, error) {
 		if strings.Contains(before, "?") {
 			return url.QueryEscape(value), nil
 		}
-		// A server that decodes %2F before it resolves dots would leave the segment.
+		// Escaping is not enough for a value such as "a/../b". A server that decodes %2F before it
+		// resolves dots would let that value reach another path.
 		if value == "" || slices.ContainsFunc(strings.FieldsFunc(value, isSlash), func(s string) bool { return s == "." || s == ".." }) {
 			return "", errors.New(`a path segment cannot be empty, "." or ".."`)
 		}
@@ -175,8 +176,9 @@ func (r *Request) body(roots exactjson.Object) (body, contentType string, err er
 	return "", "", nil
 }
 
-// encodeForm nests with brackets. A list repeats its name in a query, or where
-// the name ends in []; elsewhere its items are numbered.
+// encodeForm encodes an object as a query or a form, with brackets for nesting (a[b]=1). A list of
+// scalars repeats its name (a=1&a=2) in a query, or if the name ends in []. The items of any other
+// list are numbered (a[0]=1&a[1]=2).
 func encodeForm(object exactjson.Object, query bool) string {
 	values := url.Values{}
 	var add func(name string, value any)

@@ -13,20 +13,22 @@ import (
 )
 
 var (
-	// ErrMissing means that there is no such thing, at least for this tenant.
+	// ErrMissing means that the resource does not exist, at least for this tenant.
 	ErrMissing = errors.New("not found")
-	// ErrNotOK means that a reply cannot be believed, and says nothing either way.
+	// ErrNotOK means that a reply cannot be trusted, so it does not show whether the resource
+	// exists.
 	ErrNotOK = errors.New("the reply is not ok")
 )
 
-// Resource says how to fetch a thing by its id, and which facts to take from it.
+// Resource says how to fetch something at the shop, such as an order, by its id, and which facts to
+// take from the reply.
 type Resource struct {
 	At    *yamlfile.Node `yaml:"-"`
 	Fetch Request        `yaml:"fetch,required"`
 	Facts *Template      `yaml:"facts,required"`
 	Names
 
-	// Keyless means that a write without `unique_by` locks the resource.
+	// Keyless is true if at least one write without `unique_by` locks this resource.
 	Keyless bool
 }
 
@@ -37,14 +39,14 @@ func (c *compiler) compileResource(name string, r *Resource) {
 	c.compileMapping(r.Facts, withResponse(roots))
 	facts := r.At.Key("facts")
 	if facts.IsMapping() && !facts.Key("id").Present() {
-		facts.Errorf(`"id" is required, to check that the reply is the thing that was asked for`)
+		facts.Errorf(`"id" is required, to check that the reply is about the resource that was asked for`)
 	}
 	if facts.Key("tenant?").Present() {
-		facts.Key("tenant?").Errorf("cannot be optional: a thing without a tenant would belong to all of them")
+		facts.Key("tenant?").Errorf("cannot be optional: a resource with no tenant would belong to every tenant")
 	}
 }
 
-// HasTenant reports whether the resource says whose it is.
+// HasTenant reports whether the resource has a `tenant` fact.
 func (r *Resource) HasTenant() bool { return slices.Contains(r.Facts.keys(), "tenant") }
 
 func (r *Resource) shape() *engine.Shape {
@@ -54,13 +56,14 @@ func (r *Resource) shape() *engine.Shape {
 	shape := engine.Object(nil)
 	for _, name := range r.Facts.keys() {
 		if shape.Fields[name] = nil; !r.Facts.At.Key(name).Present() {
-			shape.WithOptional(name) // it is written with a "?"
+			shape.WithOptional(name) // the key is written with a "?", as in "owner?"
 		}
 	}
 	return shape
 }
 
-// Read takes the facts from a fetch's reply. Roots are those of the fetch.
+// Read takes the facts from a fetch's reply, using the roots that the fetch was built with. It
+// returns ErrMissing if the reply has another id or belongs to another tenant.
 func (r *Resource) Read(roots exactjson.Object, reply *upstream.Response, id, tenant string) (exactjson.Object, error) {
 	roots = With(roots, "response", reply.Value())
 	if err := r.Fetch.check(roots, reply); err != nil {
@@ -78,13 +81,13 @@ func (r *Resource) Read(roots exactjson.Object, reply *upstream.Response, id, te
 	}
 	if owner, stated := facts["tenant"]; stated {
 		if found, _ := exactjson.Text(owner); found != tenant {
-			return nil, fmt.Errorf("%w: it is another tenant's", ErrMissing)
+			return nil, fmt.Errorf("%w: it belongs to another tenant", ErrMissing)
 		}
 	}
 	return facts, nil
 }
 
-// Check judges the reply to a read: nil, ErrMissing or ErrNotOK.
+// Check returns nil if the reply to a read can be used, and otherwise ErrMissing or ErrNotOK.
 func (r *Request) Check(roots exactjson.Object, reply *upstream.Response) error {
 	return r.check(With(roots, "response", reply.Value()), reply)
 }
@@ -99,7 +102,7 @@ func (r *Request) check(roots exactjson.Object, reply *upstream.Response) error 
 	}
 	if r.OK != nil {
 		if ok, err := r.OK.isTrue(roots); !ok {
-			return errors.Join(fmt.Errorf(`%w: "ok" does not hold, with status %d`, ErrNotOK, reply.Status), err)
+			return errors.Join(fmt.Errorf(`%w: the condition "ok" is not true, with status %d`, ErrNotOK, reply.Status), err)
 		}
 	}
 	switch missing, err := r.Missing.isTrue(roots); {

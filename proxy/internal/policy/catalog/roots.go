@@ -8,8 +8,8 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// This file says what policies and expressions can refer to. The gate builds
-// the values that have these shapes.
+// This file defines the shapes of the values that rules and expressions can refer to. A root is a
+// top-level name in an expression, such as args or facts. The gate builds the values themselves.
 
 type fields = map[string]*engine.Shape
 
@@ -17,7 +17,7 @@ func (c *compiler) principalShape() *engine.Shape {
 	var claims *engine.Shape
 	if c.options.TokenClaims != nil {
 		claims = engine.Object(nil)
-		claims.Hint = `claims are those under an issuer's "claims.extra" in the operator's file`
+		claims.Hint = `token claims must be listed under an issuer's "claims.extra" in the config file`
 		for _, name := range c.options.TokenClaims {
 			claims.WithOptional(name).Fields[name] = nil
 		}
@@ -48,17 +48,18 @@ func (t *Tool) inputShape() *engine.Shape {
 	return input
 }
 
-// Circumstances are what the rules are told of a call, apart from its roots.
+// Circumstances are the parts of the rules' input that do not come from a call's roots.
 type Circumstances struct {
 	Environment string
 	Now         time.Time
 	Stripped    []string
-	TaskID      string // "" without a task
+	TaskID      string // "" if the token has no task
 	Called      []string
-	Spend       exactjson.Object // nil without one
+	Spend       exactjson.Object // nil if the token has no spend limit
 }
 
-// Input returns what the rules see. The roots are args, principal, facts and any amount.
+// Input returns the `input` document for the rules. The roots must be args, principal, facts and,
+// if the tool has one, amount.
 func (t *Tool) Input(roots exactjson.Object, c Circumstances) exactjson.Object {
 	input := maps.Clone(roots)
 	input["tool"], input["risk"], input["stripped"] = t.Name, string(t.Risk), exactjson.Strings(c.Stripped)
@@ -72,8 +73,9 @@ func (t *Tool) Input(roots exactjson.Object, c Circumstances) exactjson.Object {
 	return input
 }
 
-// loadedRoots are known once the facts are. They leave out the time, because
-// what is built from them goes into the digest, which must not change by itself.
+// loadedRoots returns the roots that are available once the facts are loaded. They leave out the
+// time, because values built from them go into the digest, and the digest must not change just
+// because time goes by.
 func (t *Tool) loadedRoots() engine.Roots {
 	return engine.Roots{"args": t.Args.Outline(), "principal": t.principal, "facts": factsShape(t.Loads)}
 }
@@ -91,11 +93,13 @@ func (t *Tool) sendRoots() engine.Roots {
 	return roots
 }
 
-// sentRoots are known once a write has left.
+// sentRoots returns the roots that are available once a write has been sent.
 func (t *Tool) sentRoots() engine.Roots {
 	roots := t.sendRoots()
 	roots["now"] = engine.Number()
-	roots["operation"] = engine.Object(fields{"id": engine.Text(), "key": engine.Text(), "reference": engine.Text(), "sent_at": engine.Number()})
+	roots["operation"] = engine.Object(fields{
+		"id": engine.Text(), "key": engine.Text(), "reference": engine.Text(), "sent_at": engine.Number(),
+	})
 	return roots
 }
 
@@ -109,7 +113,7 @@ func withRoot(roots engine.Roots, name string, shape *engine.Shape) engine.Roots
 	return roots
 }
 
-// With returns a copy of an expression's roots with one more.
+// With returns a copy of roots in which name is set to value.
 func With(roots exactjson.Object, name string, value any) exactjson.Object {
 	roots = maps.Clone(roots)
 	roots[name] = value

@@ -7,14 +7,16 @@ import (
 	"strings"
 )
 
-// Route is a tool's place in the legacy API's own shape.
+// Route is the method and path at which agents can call a tool as if they called the upstream's own
+// API.
 type Route struct {
 	tool     *Tool
 	method   string
 	segments []segment
 }
 
-// segment is literal text, with at most one argument in it: "{id}.json".
+// segment is one segment of a route's path: literal text with at most one argument in it, such as
+// "{id}.json".
 type segment struct{ before, name, after string }
 
 func splitPath(path string) []string { return strings.Split(strings.TrimSuffix(path, "/"), "/")[1:] }
@@ -31,7 +33,7 @@ func (c *compiler) compileRoute(t *Tool) {
 		name, after, closed := strings.Cut(rest, "}")
 		switch {
 		case i == 0 && (text == "countersign" || text == ".well-known"):
-			at.Errorf("/%s is the gateway's own", text)
+			at.Errorf("/%s is reserved by the gateway", text)
 		case hasName != closed || strings.ContainsAny(before+after, "{}?# $"):
 			at.Errorf("a route is a path with arguments in braces, such as /orders/{order_id}")
 		case hasName && !t.Args.Declares(name):
@@ -51,7 +53,8 @@ func (s segment) samePattern(other segment) bool {
 	return s.before == other.before && s.after == other.after && (s.name == "") == (other.name == "")
 }
 
-// sortRoutes puts the more literal route first, from left to right.
+// sortRoutes puts more specific routes first, comparing segments from left to right. For example,
+// /orders/export comes before /orders/{id}.
 func (c *compiler) sortRoutes() {
 	slices.SortStableFunc(c.routes, func(a, b *Route) int {
 		return slices.CompareFunc(a.segments, b.segments, func(x, y segment) int {
@@ -60,8 +63,8 @@ func (c *compiler) sortRoutes() {
 	})
 }
 
-// Match returns the tool whose route fits an escaped path, with the path's
-// arguments; or nil.
+// Match returns the tool whose route matches a method and an escaped path, with the arguments from
+// the path. It returns nil if no route matches.
 func (c *Catalog) Match(method, escapedPath string) (*Tool, url.Values) {
 	parts := splitPath(escapedPath)
 	for i, part := range parts {

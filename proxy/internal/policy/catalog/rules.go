@@ -2,7 +2,8 @@ package catalog
 
 import "countersign/proxy/internal/operation"
 
-// compileRules gives each tool its Rules. It runs after the budgets have been attached to their tools.
+// compileRules sets each tool's Rules. It must run after the budgets have been attached to their
+// tools.
 func (c *compiler) compileRules() {
 	for _, t := range c.Tools {
 		t.Rules = &operation.Rules{
@@ -25,7 +26,7 @@ func (c *compiler) compileRules() {
 	}
 }
 
-// Rules returns the budget as the plain value that operations are charged by.
+// Rules returns the budget as the plain value that the operation package works with.
 func (b *Budget) Rules() operation.Budget {
 	return operation.Budget{
 		Name: b.Name, StoredAs: b.StoredAs(), Per: b.CountsBy(), Window: b.Window,

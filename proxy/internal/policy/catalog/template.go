@@ -9,8 +9,8 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// Template is a YAML value with ${…} expressions in its strings. Its methods
-// take an object of the roots that it was compiled with.
+// Template is a YAML value with ${…} expressions in its strings. To evaluate it, pass an object
+// with a value for each root that it was compiled with, such as args and facts.
 type Template struct {
 	At *yamlfile.Node
 
@@ -22,11 +22,11 @@ type Template struct {
 
 type field struct {
 	name     string
-	optional bool // written with a "?": left out when it has no value
+	optional bool // the key ends in "?", so the field is left out when it has no value
 	value    *Template
 }
 
-// UnmarshalNode keeps the node until the rules are compiled.
+// UnmarshalNode only stores the node. It is compiled later, once the Rego rules have been.
 func (t *Template) UnmarshalNode(n *yamlfile.Node) { t.At = n }
 
 func (c *compiler) compileTemplate(t *Template, roots engine.Roots) {
@@ -57,8 +57,8 @@ func (c *compiler) compileTemplate(t *Template, roots engine.Roots) {
 	}
 }
 
-// Eval returns the value. An expression without one is an error, because a
-// missing amount means "refund everything" to some shops.
+// Eval evaluates the template. An expression that is undefined or null is an error, because some
+// shops take a missing amount to mean "refund everything".
 func (t *Template) Eval(roots exactjson.Object) (any, error) { return t.eval(roots, false) }
 
 func (t *Template) eval(roots exactjson.Object, optional bool) (any, error) {
@@ -129,7 +129,7 @@ func (t *Template) Refs() [][]string {
 	return refs
 }
 
-// keys returns the names in a mapping, without their "?". It needs no compiling.
+// keys returns the keys of a mapping, without their "?". It works before the template is compiled.
 func (t *Template) keys() []string {
 	var names []string
 	if t != nil {
@@ -147,7 +147,7 @@ func (c *compiler) compileMapping(t *Template, roots engine.Roots) {
 	c.compileTemplate(t, roots)
 }
 
-// object evaluates a template that was compiled as a mapping. A nil one is empty.
+// object evaluates a template that was compiled as a mapping. A nil Template gives a nil object.
 func (t *Template) object(roots exactjson.Object) (exactjson.Object, error) {
 	if t == nil {
 		return nil, nil
@@ -157,13 +157,13 @@ func (t *Template) object(roots exactjson.Object) (exactjson.Object, error) {
 	return object, err
 }
 
-// Condition is a ${…} that holds a rule body.
+// Condition is a ${…} that contains a Rego rule body, such as ${response.status == 422}.
 type Condition struct {
 	At   *yamlfile.Node
 	expr *engine.Expr
 }
 
-// UnmarshalNode keeps the node until the rules are compiled.
+// UnmarshalNode only stores the node. It is compiled later, once the Rego rules have been.
 func (c *Condition) UnmarshalNode(n *yamlfile.Node) { c.At = n }
 
 func (c *compiler) compileConditions(roots engine.Roots, conditions ...*Condition) {
@@ -191,14 +191,14 @@ func (c *Condition) refs() [][]string {
 	return c.expr.Refs()
 }
 
-// isTrue is false for a condition that is absent or undefined.
+// isTrue evaluates the condition. A condition that is absent or undefined is false.
 func (c *Condition) isTrue(roots exactjson.Object) (bool, error) {
 	if c == nil {
 		return false, nil
 	}
-	holds, err := c.expr.IsTrue(roots)
+	met, err := c.expr.IsTrue(roots)
 	if err != nil {
 		return false, fmt.Errorf("%s: %w", c.At.Path(), err)
 	}
-	return holds, nil
+	return met, nil
 }

@@ -21,7 +21,8 @@ type piece struct {
 	expr   *engine.Expr
 }
 
-// split finds each ${…}. Braces nest, except inside Rego's strings; $${ is a literal ${.
+// split cuts a string into literal text and ${…} expressions. Braces nest inside an expression, but
+// those in Rego strings do not count. $${ gives a literal ${.
 func split(source string) (text, error) {
 	var pieces text
 	for source != "" {
@@ -72,7 +73,8 @@ func (c *compiler) compileText(at *yamlfile.Node, source string, roots engine.Ro
 	if err != nil {
 		at.Errorf("%v", err)
 	}
-	// A block scalar ends in a newline, which must not turn its value into text.
+	// A YAML block scalar ends in a newline. Drop it, so that a lone expression keeps its type
+	// instead of becoming a string.
 	if len(pieces) == 2 && pieces[0].isExpr && pieces[1] == (piece{source: "\n"}) {
 		pieces = pieces[:1]
 	}
@@ -86,7 +88,8 @@ func (c *compiler) compileText(at *yamlfile.Node, source string, roots engine.Ro
 	return pieces
 }
 
-// eval keeps a lone expression's type. It gives nil if an expression has no value.
+// eval returns the value of a lone expression with its own type, and anything else as a string. It
+// returns nil if an expression has no value.
 func (t text) eval(roots exactjson.Object) (any, error) {
 	if len(t) == 1 && t[0].isExpr {
 		return t[0].expr.Eval(roots)
@@ -98,7 +101,7 @@ func (t text) eval(roots exactjson.Object) (any, error) {
 	return joined, err
 }
 
-// join writes the pieces in a row. escape gets each value and the text before it.
+// join concatenates the pieces. It calls escape with the text so far and each expression's value.
 func (t text) join(roots exactjson.Object, escape func(before, value string) (string, error)) (string, error) {
 	var out strings.Builder
 	for _, p := range t {

@@ -13,17 +13,17 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// Risk says what a call can do.
+// Risk says whether a tool is a read, a reversible write or an irreversible write.
 type Risk string
 
-// The risks.
+// These are the values of a tool's `risk`.
 const (
 	Read         Risk = "read"
 	Reversible   Risk = "reversible"
 	Irreversible Risk = "irreversible"
 )
 
-// The tools that the gateway itself offers.
+// These are the names of the tools that the gateway itself offers.
 const (
 	GetOperation    = "get_operation"
 	CancelOperation = "cancel_operation"
@@ -31,7 +31,7 @@ const (
 
 var toolName = regexp.MustCompile(`^[a-z][a-z0-9_]{0,63}$`)
 
-// Tool is one thing that an agent can ask for.
+// Tool is one action that agents may ask for, such as create_refund.
 type Tool struct {
 	At            *yamlfile.Node `yaml:"-"`
 	Description   string         `yaml:"description"`
@@ -56,22 +56,22 @@ type Tool struct {
 
 	Args    *argument.Schema
 	Loads   []*Load
-	Lock    *Load // nil for none
+	Lock    *Load // the load whose resource is locked, or nil
 	Budgets []*Budget
 	Rules   *operation.Rules
 
 	principal *engine.Shape
-	identity  [][]string // the paths of UniqueBy, sorted so that reordering them forgets nothing
+	identity  [][]string // the paths of UniqueBy, sorted so that reordering them does not change the dedupe keys
 }
 
-// outlineTool does what needs no compiled rules.
+// outlineTool does the part of compiling a tool that does not need the compiled Rego rules.
 func (c *compiler) outlineTool(name string, t *Tool) {
 	t.Name, t.principal = name, c.principalShape()
 	if !toolName.MatchString(name) {
 		t.At.Errorf("a tool's name must match %s", toolName)
 	}
 	if name == "all" || name == GetOperation || name == CancelOperation {
-		t.At.Errorf("this name is the gateway's own")
+		t.At.Errorf("this name is reserved by the gateway")
 	}
 	t.At.Key("risk").OneOf(string(Read), string(Reversible), string(Irreversible))
 	t.At.Key("unknown_fields").OneOf("strip", "reject")
@@ -102,7 +102,7 @@ func (c *compiler) compileTool(t *Tool) {
 func checkRead(t *Tool) {
 	for _, key := range []string{"lock", "amount", "unique_by", "unique_for", "approval", "outcome", "reconcile"} {
 		if at := t.At.Key(key); at.Present() {
-			at.Errorf("only a write has this, and this tool's risk is read")
+			at.Errorf("only a write can have this key, and this tool's risk is read")
 		}
 	}
 	if t.Send == nil && len(t.Loads) == 0 {
@@ -113,10 +113,10 @@ func checkRead(t *Tool) {
 func (c *compiler) compileWrite(t *Tool) {
 	t.At.Require("send")
 	if t.Risk == Irreversible && len(t.UniqueBy) == 0 {
-		t.At.Errorf(`an irreversible tool states "unique_by": the arguments that make two calls the same`)
+		t.At.Errorf(`an irreversible tool needs "unique_by": the arguments that make two calls the same`)
 	}
 	if t.Approval == nil && (t.Risk == Irreversible || c.Policy.Defines(t.Name, "hold")) {
-		t.At.Errorf(`this tool can be held, so it states "approval": who confirms it`)
+		t.At.Errorf(`this tool can be held, so it needs an "approval" that says who approves it`)
 	}
 	checkPaths(t.At.Key("unique_by"), t.Args.Outline())
 	for _, path := range slices.Sorted(slices.Values(t.UniqueBy)) {
@@ -158,8 +158,8 @@ func (t *Tool) Identity(args exactjson.Object) []any {
 	return values
 }
 
-// Mask returns the args, facts and principal of an input as the audit keeps
-// them: with free text and what is `sensitive` replaced by hide.
+// Mask returns an input's args, facts and principal as the audit log stores them. Free text and the
+// `sensitive` paths are replaced by the result of hide.
 func (t *Tool) Mask(input exactjson.Object, hide func(any) string) exactjson.Object {
 	args, _ := input["args"].(exactjson.Object)
 	var masked any = With(input, "args", t.Args.Mask(args, hide))

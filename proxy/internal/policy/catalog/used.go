@@ -6,8 +6,8 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// A shop's reply is often far larger than what is used of it. This file works out
-// which parts of each reply an expression or `reply` can see, so that only those are built.
+// A shop's reply is often far larger than the part of it that is used. This file works out which
+// parts of each reply an expression or `reply` can read, so that only those parts are decoded.
 
 func (c *compiler) selectUsedParts() {
 	if c.Policy.RulesReadRoots() {

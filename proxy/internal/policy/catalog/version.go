@@ -6,10 +6,10 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// Version 2 of a policy folder turns on the rules that would change the meaning of
-// a folder of version 1, or stop it from loading. There they give warnings.
+// `version: 2` in tools.yaml turns on the checks that would change the meaning of a version 1
+// folder, or stop it from loading. In a version 1 folder, those checks only give warnings.
 
-// The kinds of warning about a folder of version 1.
+// These are the kinds of warning about a version 1 folder.
 const (
 	oldVersion   = "version-1"
 	looseYAML    = "loose-yaml"
@@ -25,7 +25,8 @@ func (c *compiler) needVersion2(at *yamlfile.Node) {
 	}
 }
 
-// refuseInVersion2 reports a mistake that version 1 lets pass with a warning.
+// refuseInVersion2 reports a mistake in a version 2 folder, and only a warning in a version 1
+// folder.
 func (c *compiler) refuseInVersion2(at *yamlfile.Node, kind, message string) {
 	if c.Version2() {
 		at.Errorf("%s", message)
@@ -34,7 +35,7 @@ func (c *compiler) refuseInVersion2(at *yamlfile.Node, kind, message string) {
 	}
 }
 
-func (c *compiler) weighDoubts() {
+func (c *compiler) reportDoubts() {
 	if c.Version2() {
 		c.report.RefuseDoubts()
 	}
@@ -47,7 +48,7 @@ func (c *compiler) warnOfVersion1() {
 	if c.Version2() {
 		return
 	}
-	gaps := []string{`an edit can drop a guard unnoticed`, `values of two types are ordered (null < "2026-01-01" is true)`}
+	gaps := []string{`an edit can drop a guard unnoticed`, `values of different types can be compared (null < "2026-01-01" is true)`}
 	var unguarded []string
 	for _, tool := range c.Sorted() {
 		if tool.Risk == Irreversible && tool.Lock != nil {

@@ -14,10 +14,10 @@ func (c *compiler) warn(at yamlfile.Pos, kind, message string) {
 	}
 }
 
-// Warning words a warning about a place in the folder. It does not stand if that
-// line, or a comment just above it, says "accept: KIND".
+// Warning builds a warning about a place in the folder. If a comment on that line, or just above
+// it, says "accept: KIND", then stands is false and the warning should not be shown.
 func (c *Catalog) Warning(at yamlfile.Pos, kind, message string) (warning yamlfile.Finding, stands bool) {
-	name, _ := filepath.Rel(c.dir, at.File) // the place was made by joining the two
+	name, _ := filepath.Rel(c.dir, at.File) // cannot fail, because at.File was built by joining c.dir and the name
 	lines := strings.Split(c.Files[filepath.ToSlash(name)], "\n")
 	for i, line := range slices.Backward(lines[:min(at.Line, len(lines))]) {
 		code, comment, isCommented := strings.Cut(line, "#")

@@ -13,7 +13,7 @@ import (
 	"countersign/rego"
 )
 
-// libraryPrefix starts the file names of the embedded library's modules.
+// libraryPrefix is the prefix of the file names of the embedded library's modules.
 const libraryPrefix = "<library>/"
 
 // checker compiles a Source into its Policy.
@@ -22,7 +22,7 @@ type checker struct {
 	src          Source
 	report       *yamlfile.Report
 	capabilities *ast.Capabilities
-	flagged      map[yamlfile.Pos]bool // lines that have a better message than OPA's
+	flagged      map[yamlfile.Pos]bool // lines already reported, for which OPA's own errors are left out
 }
 
 func (c *checker) parse() {
@@ -43,12 +43,13 @@ func (c *checker) parse() {
 	}
 }
 
-// CheckSyntax reports what can be known of Rego, by file name, without any tools.
+// CheckSyntax reports the syntax errors in Rego modules, given by file name. It is for when
+// tools.yaml cannot be read, so that no other check is possible.
 func CheckSyntax(modules map[string]string, report *yamlfile.Report) {
 	(&checker{Policy: &Policy{}, src: Source{Modules: modules}, report: report}).parse()
 }
 
-// IsTest reports whether a Rego file holds tests, which take no part in decisions.
+// IsTest reports whether a Rego file contains tests, which take no part in decisions.
 func IsTest(name string) bool { return strings.HasSuffix(name, "_test.rego") }
 
 func (c *checker) parseModule(name, text string) *ast.Module {
@@ -60,7 +61,7 @@ func (c *checker) parseModule(name, text string) *ast.Module {
 	if pasted, found := yamlfile.Pasted(name, text); found {
 		c.report.Add(pasted.Pos, "%s", pasted.Message)
 	} else if list, ok := errors.AsType[ast.Errors](err); ok {
-		c.reportAll(list[:1]) // the rest follow from the first
+		c.reportAll(list[:1]) // later syntax errors are consequences of the first
 	} else {
 		c.report.Add(yamlfile.Pos{File: name}, "%v", err)
 	}
@@ -113,19 +114,21 @@ func (c *checker) warnOfNegations() {
 }
 
 func (c *checker) newCompiler() *ast.Compiler {
-	guard := ast.CompilerStageDefinition{Name: "GuardOrder", MetricName: "compile_stage_guard_order", Stage: func(compiled *ast.Compiler) *ast.Error {
+	stage := func(compiled *ast.Compiler) *ast.Error {
 		for _, module := range compiled.Modules {
 			if err := c.guardOrder(module); err != nil {
 				return err
 			}
 		}
 		return nil
-	}}
+	}
+	guard := ast.CompilerStageDefinition{Name: "GuardOrder", MetricName: "compile_stage_guard_order", Stage: stage}
 	return ast.NewCompiler().SetErrorLimit(0).WithCapabilities(c.capabilities).WithDefaultRegoVersion(ast.RegoV2).
 		WithStageAfterID(ast.StageBuildRequiredCapabilities, guard)
 }
 
-// inputOf returns a tool's input; for tools.all, what any tool's may be.
+// inputOf returns the shape of a tool's input. For tools.all, it returns a shape that fits the
+// input of every tool.
 func (c *checker) inputOf(tool string) *Shape {
 	if tool != everyTool {
 		return c.src.Inputs[tool]
@@ -140,7 +143,8 @@ func (c *checker) inputOf(tool string) *Shape {
 	return union
 }
 
-// checkTypes lets OPA follow the input through variables and into calls.
+// checkTypes runs OPA's type checker with the input's shape. Unlike checkNames, it follows the
+// input through variables and into function calls.
 func (c *checker) checkTypes(modules map[string]*ast.Module, input *Shape) {
 	schemas := ast.NewSchemaSet()
 	schemas.Put(ast.SchemaRootRef, input.schema())
@@ -169,7 +173,7 @@ func position(at *ast.Location) yamlfile.Pos {
 	return yamlfile.Pos{File: at.File, Line: at.Row}
 }
 
-// describe words one of OPA's errors on one line.
+// describe formats one of OPA's errors as a single line, with a suggestion for a misspelt name.
 func describe(err *ast.Error) string {
 	if name, ok := strings.CutPrefix(err.Message, "undefined function "); ok && !strings.HasPrefix(name, "data.") {
 		var known []string

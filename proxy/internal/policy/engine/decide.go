@@ -25,7 +25,8 @@ const (
 
 func sets() []string { return []string{grant, deny, autoApprove, hold} }
 
-// Decision is what the four sets hold for one call, tools.all included.
+// Decision is the content of the four rule sets (grant, deny, auto_approve and hold) for one call.
+// It includes the rules of tools.all.
 type Decision struct {
 	Grants        []string
 	Denials       []string
@@ -33,7 +34,7 @@ type Decision struct {
 	Holds         []operation.Hold // the tool's approval supplies the fields that a rule leaves out
 }
 
-// query binds one variable to each set that exists.
+// query is a Rego query that binds one variable to each rule set that the policy defines.
 type query struct {
 	body  ast.Body
 	binds []binding
@@ -114,7 +115,7 @@ func (d *Decision) add(set string, member ast.Value) error {
 		d.Holds = append(d.Holds, h)
 		return err
 	case name == "":
-		return errors.New("a reason must be a name")
+		return errors.New("a reason must be a non-empty string")
 	case set == hold:
 		d.Holds = append(d.Holds, operation.Hold{Reason: string(name)})
 	case set == grant:
@@ -151,7 +152,7 @@ func parseHold(member ast.Value) (operation.Hold, error) {
 			ok = false
 		}
 		if !ok {
-			return h, fmt.Errorf("%q is not valid in {reason, role or self, count, delay}", key)
+			return h, fmt.Errorf("the key %q is unknown or has an invalid value; a hold is {reason, role or self, count, delay}", key)
 		}
 	}
 	if h.Reason == "" || (h.Self && (h.Role != "" || h.Count > 1)) {

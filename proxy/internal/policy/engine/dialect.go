@@ -12,16 +12,16 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// Rego has two dialects, which differ in `not`. Take `not input.args.risk > 80`
-// when there is no risk. Stock Rego works the operand out first, finds it
-// undefined, and fails the whole rule. With `import rego.v2` the `not` holds.
+// Rego has two dialects, which differ in how they treat `not`. Take `not input.args.risk > 80` when
+// the call has no risk argument. Stock Rego evaluates the operand first, finds it undefined, and
+// fails the whole rule. With `import rego.v2`, the `not` is true.
 //
-// In a folder of version 2, each file is in the dialect that its imports choose,
-// as it is for stock OPA. In a folder of version 1, every file is read as if it
-// imported rego.v2, and so is every ${…} expression in either.
+// In a version 2 folder, each file's imports choose its dialect, as they do in stock OPA. In a
+// version 1 folder, every file is read as if it imported rego.v2. A ${…} expression is always read
+// as rego.v2.
 
-// The parser's options for each. It would otherwise work its capabilities out anew
-// for each file and expression.
+// The parser options for each dialect are cached. Without them, the parser would compute its
+// capabilities again for each file and expression.
 var (
 	stockRego = sync.OnceValue(func() ast.ParserOptions { return parserOptions(ast.RegoV1) })
 	regoV2    = sync.OnceValue(func() ast.ParserOptions { return parserOptions(ast.RegoV2) })
@@ -38,27 +38,27 @@ func (p *Policy) dialect() ast.ParserOptions {
 	return regoV2()
 }
 
-// The kinds of Warning.
+// These are the kinds of Warning.
 const (
 	droppedRule  = "dropped-rule"
 	otherDialect = "other-dialect"
 )
 
-// Warning is something that works, and may not do what its author meant.
+// Warning points out a rule that compiles, but may not do what its author meant.
 type Warning struct {
 	yamlfile.Finding
-	Kind string // the name by which an author accepts it
+	Kind string // what an author writes after "accept:" to silence the warning
 }
 
-// Warnings returns those about the rules.
+// Warnings returns the warnings about the Rego rules.
 func (p *Policy) Warnings() []Warning { return p.warnings }
 
 func (c *checker) warnf(at yamlfile.Pos, kind, format string, args ...any) {
 	c.warnings = append(c.warnings, Warning{yamlfile.Finding{Pos: at, Message: fmt.Sprintf(format, args...)}, kind})
 }
 
-// warnOfDroppedRules names each `not` that an undefined operand would make fail,
-// if a deny or a hold depends on it.
+// warnOfDroppedRules warns of each `not` that fails when its operand is undefined, if a deny or
+// hold rule depends on it.
 func (c *checker) warnOfDroppedRules(module *ast.Module, input *Shape, guarding map[yamlfile.Pos]bool) {
 	for _, rule := range module.Rules {
 		if !guarding[position(rule.Location)] {
@@ -68,12 +68,14 @@ func (c *checker) warnOfDroppedRules(module *ast.Module, input *Shape, guarding 
 			condition := strings.TrimSpace(strings.TrimPrefix(oneLine(not.Location), "not"))
 			c.warnf(position(not.Location), droppedRule,
 				"if %s is undefined, this `not` fails too, and a deny or hold is silently dropped; "+
-					"add `import rego.v2` to the file, or write `passes if %s` as a rule of its own and `not passes` here", oneLine(operand.Location), condition)
+					"add `import rego.v2` to the file, or write `passes if %s` as a rule of its own and `not passes` here",
+				oneLine(operand.Location), condition)
 		}
 	}
 }
 
-// warnOfOtherDialect names what stock OPA, and so version 2, reads differently in a file of version 1.
+// warnOfOtherDialect warns of the places in a version 1 file that stock OPA, and therefore a
+// version 2 folder, would read differently.
 func (c *checker) warnOfOtherDialect(name string, module *ast.Module, input *Shape) {
 	const advice = "add `import rego.v2` to the file to keep its meaning"
 	if slices.ContainsFunc(module.Imports, func(i *ast.Import) bool { return ast.RegoV2CompatibleRef.Equal(i.Path.Value) }) {

@@ -1,9 +1,9 @@
 // Package engine runs Rego: the rules that decide a call, and the ${…}
 // expressions of tools.yaml.
 //
-// Everything is compiled at load against the shape of its input and the folder's
-// data, so that a misspelt name is an error and not a rule that never fires.
-// Evaluation is pure and bounded in time, and any error in it refuses the call.
+// Everything is compiled when the folder is loaded, against the shape of its input and the folder's
+// data. So a misspelt name is an error, instead of a rule that never fires. Evaluation is pure and
+// has a time limit, and any error in it refuses the call.
 package engine
 
 import (
@@ -33,24 +33,25 @@ type Source struct {
 	Modules    map[string]string // Rego, by file name
 	Data       exactjson.Object
 	DataFile   string
-	DataBroken bool              // the file could not be read, so a missing key is no news
-	Inputs     map[string]*Shape // each tool's input
+	DataBroken bool              // DataFile could not be parsed, so missing keys are not reported
+	Inputs     map[string]*Shape // the shape of each tool's input
 	Currencies money.Currencies
-	Timeout    time.Duration // for one evaluation
+	Timeout    time.Duration // the time limit for one evaluation
 	Observer   Observer
 }
 
-// Observer lets an author's tools watch a policy at work. A gateway has none.
+// Observer lets authoring commands, such as `countersign test`, watch a policy being evaluated. A
+// running gateway has none.
 type Observer struct {
 	Tracer topdown.QueryTracer                       // sees every step of rules and expressions
-	Input  func(tool string, input exactjson.Object) // sees what each decision is made from
+	Input  func(tool string, input exactjson.Object) // sees the input of each decision
 }
 
-// Policy is a compiled folder. It is safe for concurrent use.
+// Policy is the compiled Rego of a policy folder. It is safe for concurrent use.
 type Policy struct {
-	modules     map[string]*ast.Module // as parsed, with the library's
+	modules     map[string]*ast.Module // the parsed modules, including the library's
 	compiler    *ast.Compiler          // nil if the rules have mistakes
-	data        *Shape                 // data.yaml and every rule
+	data        *Shape                 // the shape of `data`: data.yaml and every rule
 	dataBroken  bool
 	store       storage.Store
 	txn         storage.Transaction // never closed: nothing writes to the store
@@ -65,8 +66,8 @@ type Policy struct {
 	warnings    []Warning
 }
 
-// Compile adds every mistake to report. If the rules do not compile, the Policy
-// refuses every decision, and can still compile and evaluate expressions.
+// Compile compiles the rules, and adds every mistake to report. If the rules do not compile, the
+// Policy refuses every decision, but it can still compile and evaluate expressions.
 func Compile(src Source, report *yamlfile.Report) *Policy {
 	p := &Policy{
 		version2:    src.Version2,
@@ -87,7 +88,8 @@ func Compile(src Source, report *yamlfile.Report) *Policy {
 // Modules returns the folder's rules and the library's, as parsed.
 func (p *Policy) Modules() map[string]*ast.Module { return maps.Clone(p.modules) }
 
-// Capabilities returns what a policy may use: OPA's pure functions, and money.
+// Capabilities returns the functions that a policy may use: OPA's pure builtins, and the money
+// functions.
 func Capabilities() *ast.Capabilities {
 	capabilities := ast.CapabilitiesForThisVersion()
 	capabilities.AllowNet = []string{} // nil would allow every host
@@ -99,7 +101,7 @@ func Capabilities() *ast.Capabilities {
 	return capabilities
 }
 
-// run calls each for every solution of a compiled query.
+// run evaluates a compiled query, and calls the function each for every solution.
 func (p *Policy) run(query ast.Body, input exactjson.Object, tracer *tracer, each func(topdown.QueryResult) error) (err error) {
 	// OPA converts the input as it reads it, and panics at a number such as 1e70000.
 	defer func() {
@@ -122,23 +124,25 @@ func (p *Policy) run(query ast.Body, input exactjson.Object, tracer *tracer, eac
 	return withoutValues(q.Iter(context.Background(), each))
 }
 
-// noRules stands in for rules that do not compile.
+// noRules returns an empty compiler, for use when the folder's rules do not compile.
 var noRules = sync.OnceValue(func() *ast.Compiler {
 	compiler := ast.NewCompiler().WithCapabilities(Capabilities()).WithDefaultRegoVersion(ast.RegoV2)
 	compiler.Compile(nil)
 	return compiler
 })
 
-// noCache stands in for the cache of converted data, which the store already holds converted.
+// noCache turns off OPA's cache of converted data. The store already keeps its data as AST values.
 type noCache struct{}
 
 func (noCache) Get(ast.Ref) ast.Value  { return nil }
 func (noCache) Put(ast.Ref, ast.Value) {}
 
-// EvalError is a failure inside Rego. It is for the policy's author, not for a caller.
+// EvalError is a failure during the evaluation of Rego. Its text is meant for the policy's author,
+// not for a caller.
 type EvalError string
 
-// ErrTimeout may say more about a busy machine than about the rules, so another try can succeed.
+// ErrTimeout means that an evaluation exceeded its time limit. The cause may be a busy machine and
+// not the rules, so a retry can succeed.
 const ErrTimeout = EvalError("the evaluation took longer than limits.policy_time")
 
 const (
@@ -148,8 +152,8 @@ const (
 
 func (e EvalError) Error() string { return string(e) }
 
-// withoutValues keeps the kind and place of an evaluation error. OPA's message
-// can quote an argument or a fact, which must stay out of the audit and the log.
+// withoutValues reduces an evaluation error to its kind and location. OPA's message can quote an
+// argument or a fact, and those must stay out of the audit log and the gateway's log.
 func withoutValues(err error) error {
 	failure, ok := errors.AsType[*topdown.Error](err)
 	if !ok {

@@ -17,15 +17,16 @@ import (
 
 const resultVar = ast.Var("__result")
 
-// Roots are the short names that an expression can use where it stands.
+// Roots are the top-level names that an expression can use, such as args and facts, with their
+// shapes. They depend on where in tools.yaml the expression is.
 type Roots map[string]*Shape
 
 // Expr is the Rego inside one ${…}. It is evaluated over an object of its Roots.
 type Expr struct {
 	policy *Policy
-	body   ast.Body // nil if it is plain
-	plain  bool     // it is only a reference, so the shortcut fails only when it is undefined
-	short  shortcut // nil unless it is simple
+	body   ast.Body // the compiled query; nil if plain is true
+	plain  bool     // the expression is only a reference, so the shortcut always gives the answer
+	short  shortcut // nil unless the expression is simple enough for a shortcut
 	refs   [][]string
 }
 
@@ -36,7 +37,7 @@ func (p *Policy) Value(text string, roots Roots) (*Expr, error) {
 		return nil, err
 	}
 	if len(body) != 1 || !body[0].IsEquality() {
-		return nil, errors.New("a value is one expression")
+		return nil, errors.New("expected a single expression that gives a value")
 	}
 	e := &Expr{policy: p}
 	if len(body[0].With) == 0 {
@@ -88,7 +89,8 @@ func asRef(term *ast.Term) (ast.Ref, bool) {
 	return ref, ok
 }
 
-// compile leaves the expression ready to run if it can, even when a check fails.
+// compile checks and compiles the expression. Even if a check fails, it makes the expression ready
+// to run where it can, because a stored policy version is used despite its mistakes.
 func (e *Expr) compile(body ast.Body, roots Roots) error {
 	mistake := e.checkRefs(body, roots)
 	if e.plain {
@@ -105,7 +107,7 @@ func (e *Expr) compileBody(body ast.Body, roots Roots) error {
 	if e.policy.compiler == nil && strings.Contains(body.String(), "data.") {
 		return nil // without the rules, a function's arguments are not known
 	}
-	compiler := cmp.Or(e.policy.compiler, noRules()) // mistakes in the rules must not hide this expression's
+	compiler := cmp.Or(e.policy.compiler, noRules()) // mistakes in the rules must not hide those in this expression
 	compiled, err := compiler.QueryCompiler().WithContext(ast.NewQueryContext().WithImports(imports)).Compile(body)
 	if list, ok := errors.AsType[ast.Errors](err); ok && list[0].Code == ast.UnsafeVarErr {
 		return unknownRoot(body, roots)
@@ -148,8 +150,8 @@ func (e *Expr) checkRefs(body ast.Body, roots Roots) error {
 	return nil
 }
 
-// unknownRoot explains OPA's "unsafe variable": nearly always a root that is
-// misspelt, or that does not exist yet where the expression stands.
+// unknownRoot replaces OPA's "unsafe variable" error with a clearer one. The cause is nearly always
+// a root that is misspelt, or that is not available at this place in tools.yaml.
 func unknownRoot(body ast.Body, roots Roots) error {
 	known := slices.Sorted(maps.Keys(roots))
 	free := body.Vars(ast.VarVisitorParams{SkipRefCallHead: true}).Sorted()
@@ -166,8 +168,8 @@ func unknownRoot(body ast.Body, roots Roots) error {
 // its roots, such as [args order_id].
 func (e *Expr) Refs() [][]string { return e.refs }
 
-// RulesReadRoots reports whether an expression might read more of its roots than
-// its Refs say. A rule that it calls sees those roots as its `input`.
+// RulesReadRoots reports whether an expression might read more of its roots than its Refs list.
+// That can happen because a rule that an expression calls sees the roots as its `input`.
 func (p *Policy) RulesReadRoots() bool {
 	reads := p.callsTools
 	for _, module := range p.modules {
@@ -193,7 +195,8 @@ func reachesTools(ref ast.Ref) bool {
 	return ref.HasPrefix(ast.DefaultRootRef) && (len(keys) == 0 || keys[0] == "tools")
 }
 
-// Eval returns a Value's result, or nil if it is undefined or null.
+// Eval evaluates an expression that Value compiled. It returns nil if the result is undefined or
+// null.
 func (e *Expr) Eval(roots exactjson.Object) (any, error) {
 	if !e.compiled() {
 		return nil, errNotCompiled
@@ -217,7 +220,8 @@ func (e *Expr) Eval(roots exactjson.Object) (any, error) {
 	return ast.JSON(found.Value)
 }
 
-// compiled is false only in a stored policy version that today's checks would refuse.
+// compiled reports whether the expression can run. It is false only in a stored policy version that
+// this release's checks would refuse.
 func (e *Expr) compiled() bool { return e != nil && (e.plain || e.body != nil) }
 
 // IsTrue reports whether a Condition is true.
@@ -230,10 +234,10 @@ func (e *Expr) IsTrue(roots exactjson.Object) (bool, error) {
 			return value != false, nil
 		}
 	}
-	holds := false
+	met := false
 	err := e.policy.run(e.body, roots, nil, func(topdown.QueryResult) error {
-		holds = true
+		met = true
 		return nil
 	})
-	return holds && err == nil, err
+	return met && err == nil, err
 }

@@ -11,10 +11,12 @@ import (
 	"countersign/proxy/internal/value/money"
 )
 
-// moneyError is a conversion's failure. Its text never repeats an input.
+// moneyError is an error from a money function. Its text never quotes an input, so it is safe to
+// log.
 type moneyError struct{ error }
 
-// conversion takes an amount's exact text, and gives a JSON number or string.
+// conversion is a money function. It takes an amount's exact text and a currency, and returns a
+// JSON number or string.
 type conversion func(text, currency string) (any, error)
 
 func conversions(currencies money.Currencies) map[string]conversion {
@@ -44,7 +46,7 @@ func conversions(currencies money.Currencies) map[string]conversion {
 	}
 }
 
-// moneyBuiltins declares each conversion as name(amount, currency).
+// moneyBuiltins returns each conversion as a Rego builtin that takes (amount, currency).
 func moneyBuiltins(currencies money.Currencies) map[string]*topdown.Builtin {
 	builtins := map[string]*topdown.Builtin{}
 	for name, convert := range conversions(currencies) {

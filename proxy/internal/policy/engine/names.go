@@ -13,9 +13,9 @@ import (
 // mapData builds the shape of `data`: data.yaml, and the name of every rule.
 func (c *checker) mapData() {
 	c.data = shapeOf(c.src.Data)
-	for _, root := range roots() {
+	for _, root := range packageRoots() {
 		if _, taken := c.data.Fields[root]; taken {
-			c.report.Add(yamlfile.Pos{File: c.src.DataFile}, "the key %q is kept for Rego packages", root)
+			c.report.Add(yamlfile.Pos{File: c.src.DataFile}, "the key %q is reserved for Rego packages", root)
 		}
 	}
 	for _, module := range c.modules {
@@ -33,14 +33,14 @@ func (c *checker) mapData() {
 		}
 	}
 	if c.broken {
-		for _, root := range roots() {
+		for _, root := range packageRoots() {
 			c.data.Fields[root] = nil
 		}
 	}
 }
 
-// roots are the names that a package's path can start with.
-func roots() []string { return []string{"tools", "lib", "countersign"} }
+// packageRoots returns the names that a Rego package's path can start with.
+func packageRoots() []string { return []string{"tools", "lib", "countersign"} }
 
 func ruleName(rule *ast.Rule) string { return rule.Head.Ref()[0].String() }
 
@@ -57,15 +57,16 @@ func keysOf(ref ast.Ref) []string {
 	return keys
 }
 
-// checkPackage returns the tool that a module is about, or "".
+// checkPackage checks a module's package name, and returns the tool that it names, or "".
 func (c *checker) checkPackage(module *ast.Module) string {
 	at, path := module.Package.Location, keysOf(module.Package.Path)
 	switch {
-	case !slices.Contains(roots(), path[0]):
-		c.errorf(at, "nothing reads this package: name it tools.<tool>, tools.all or lib.<name>%s", yamlfile.Suggest(path[0], roots()[:2]))
+	case !slices.Contains(packageRoots(), path[0]):
+		c.errorf(at, "nothing reads this package: name it tools.<tool>, tools.all or lib.<name>%s",
+			yamlfile.Suggest(path[0], packageRoots()[:2]))
 	case path[0] != "tools":
 	case len(path) != 2:
-		c.errorf(at, "a tool's package is tools.<tool>")
+		c.errorf(at, "a tool's package must be named tools.<tool>")
 	case path[1] != everyTool && c.src.Inputs[path[1]] == nil:
 		known := append(slices.Collect(maps.Keys(c.src.Inputs)), everyTool)
 		c.errorf(at, "tools.yaml has no tool %q%s", path[1], yamlfile.Suggest(path[1], known))
@@ -91,7 +92,7 @@ func (c *checker) checkNames(module *ast.Module, input *Shape) {
 	}
 }
 
-// imports are a module's, by their short names.
+// imports maps the short name of each of a module's imports to its full path.
 type imports map[ast.Var]ast.Ref
 
 func importsOf(module *ast.Module) imports {
@@ -102,7 +103,8 @@ func importsOf(module *ast.Module) imports {
 	return all
 }
 
-// resolve spells a term out as a full reference. One that is none has no keys.
+// resolve returns a term as a full reference, with an imported name expanded. A term that is not a
+// reference gives a Ref with only a head.
 func (i imports) resolve(term *ast.Term) ast.Ref {
 	ref, isRef := term.Value.(ast.Ref)
 	if !isRef {
@@ -139,7 +141,8 @@ func (p *Policy) checkRef(ref ast.Ref, input *Shape) error {
 	return nil
 }
 
-// checkSets reports rules that look as if they decided something and do not.
+// checkSets reports rules in a tool's package that look as if they affect the decision but do not,
+// such as a misspelt `denny`.
 func (c *checker) checkSets(tool string, modules map[string]*ast.Module) {
 	used := map[string]bool{}
 	for _, module := range modules {
@@ -166,8 +169,8 @@ func (c *checker) checkSets(tool string, modules map[string]*ast.Module) {
 	}
 }
 
-// Complete reports whether every file could be parsed, so that a rule which
-// Defines does not find is truly not there.
+// Complete reports whether every Rego file could be parsed. If not, Defines can miss a rule that is
+// in a broken file.
 func (p *Policy) Complete() bool { return !p.broken }
 
 // Defines reports whether a tool's own package has a rule for one of the four sets.

@@ -10,15 +10,15 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// fragileNots yields each `not` of a rule that stock Rego fails when an operand
-// is undefined, together with that operand.
+// fragileNots yields each `not` in a rule that would fail in stock Rego because an operand can be
+// undefined, together with that operand.
 func (c *checker) fragileNots(module *ast.Module, rule *ast.Rule, input *Shape) iter.Seq2[*ast.Expr, *ast.Term] {
 	return func(yield func(*ast.Expr, *ast.Term) bool) {
 		going := true
 		ast.WalkBodies(rule, func(body ast.Body) bool {
 			scope := operandScope{c, module, importsOf(module), input, body}
 			for _, expr := range body {
-				// In the other dialect a `not` is a node of its own, and is not marked Negated.
+				// In rego.v2 a `not` is a node of its own, and is not marked Negated.
 				if operand := scope.firstUnsure(evaluatedFirst(expr)); going && expr.Negated && operand != nil {
 					going = yield(expr, operand)
 				}
@@ -28,9 +28,9 @@ func (c *checker) fragileNots(module *ast.Module, rule *ast.Rule, input *Shape) 
 	}
 }
 
-// evaluatedFirst returns the terms of an expression that OPA's compiler moves out
-// in front of it. A reference that stands alone, or on one side of an equality,
-// stays where it is, and only what is inside its brackets moves.
+// evaluatedFirst returns the terms that OPA's compiler moves out of an expression and evaluates
+// before it, and so outside its `not`. A reference that stands alone, or on one side of an
+// equality, is not moved. Only the terms inside its brackets are.
 func evaluatedFirst(expr *ast.Expr) (moved []*ast.Term) {
 	var sides []*ast.Term
 	switch terms := expr.Terms.(type) {
@@ -51,7 +51,7 @@ func evaluatedFirst(expr *ast.Expr) (moved []*ast.Term) {
 	return moved
 }
 
-// operandScope is what is known where a `not` stands.
+// operandScope is the context of a `not`, from which to tell whether its operands are defined.
 type operandScope struct {
 	*checker
 	module  *ast.Module
@@ -60,7 +60,8 @@ type operandScope struct {
 	body    ast.Body
 }
 
-// firstUnsure returns a term among terms, or inside them, that can be undefined; or nil.
+// firstUnsure returns the first term that can be undefined, among terms or nested in them. It
+// returns nil if there is none.
 func (s operandScope) firstUnsure(terms []*ast.Term) (unsure *ast.Term) {
 	for _, term := range terms {
 		ast.WalkTerms(term, func(term *ast.Term) bool {
@@ -71,7 +72,7 @@ func (s operandScope) firstUnsure(terms []*ast.Term) (unsure *ast.Term) {
 				}
 			case ast.Call:
 				if name := v[0].String(); ast.BuiltinMap[name] == nil && s.builtins[name] == nil {
-					unsure = cmp.Or(unsure, term) // a function of the policy's own need not have a value
+					unsure = cmp.Or(unsure, term) // a function that the policy defines can be undefined
 				}
 				unsure = cmp.Or(unsure, s.firstUnsure(v[1:]))
 			default:
@@ -103,7 +104,8 @@ func (s operandScope) defined(term *ast.Term) bool {
 	}
 }
 
-// required reports whether another expression of the body fails without the term.
+// required reports whether another expression in the body already fails if the term is undefined.
+// The `not` then makes no difference.
 func (s operandScope) required(term *ast.Term) bool {
 	return slices.ContainsFunc(s.body, func(expr *ast.Expr) bool {
 		alone, _ := expr.Terms.(*ast.Term)

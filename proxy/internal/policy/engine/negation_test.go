@@ -9,10 +9,12 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// Each body is run with everything there that is always there, and nothing else.
-// It must get a warning exactly if the deny is then lost, though rego.v2 would give it.
+// Each body runs on an input that has the required fields and none of the optional ones. It must
+// get a warning if, and only if, stock Rego then loses a deny that rego.v2 would give.
 func TestAWarningNamesEachNotThatDropsADeny(t *testing.T) {
-	args := engine.Object(map[string]*engine.Shape{"amount": engine.Number(), "risk": engine.Number(), "code": engine.Text()}).WithOptional("risk", "code")
+	args := engine.Object(map[string]*engine.Shape{
+		"amount": engine.Number(), "risk": engine.Number(), "code": engine.Text(),
+	}).WithOptional("risk", "code")
 	compile := func(imports, body string) (*engine.Policy, bool) {
 		var report yamlfile.Report
 		p := engine.Compile(engine.Source{
@@ -50,7 +52,8 @@ func TestAWarningNamesEachNotThatDropsADeny(t *testing.T) {
 
 func TestVersion2OrdersNoTwoTypes(t *testing.T) {
 	for body, refused := range map[string]bool{
-		`args.v < "2026-01-01"`: true, `args.v < true`: true, `max([args.v, "a"])`: true, `sort(["a", args.v])`: true, `[1, args.v] < [1, "a"]`: true,
+		`args.v < "2026-01-01"`: true, `args.v < true`: true, `max([args.v, "a"])`: true,
+		`sort(["a", args.v])`: true, `[1, args.v] < [1, "a"]`: true,
 		`"a" < "b"`: false, `sort([[2, "a"], [1, "b"]])`: false, `args.v <= args.v`: false,
 	} {
 		p := engine.Compile(engine.Source{Version2: true, Timeout: time.Minute, Data: exactjson.Object{}}, &yamlfile.Report{})
@@ -58,8 +61,8 @@ func TestVersion2OrdersNoTwoTypes(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if holds, err := condition.IsTrue(exactjson.Object{"args": exactjson.Object{"v": nil}}); holds == refused || (err != nil) != refused {
-			t.Errorf("%s: got %v, %v", body, holds, err)
+		if met, err := condition.IsTrue(exactjson.Object{"args": exactjson.Object{"v": nil}}); met == refused || (err != nil) != refused {
+			t.Errorf("%s: got %v, %v", body, met, err)
 		}
 	}
 }

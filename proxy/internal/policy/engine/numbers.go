@@ -10,8 +10,8 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// checkNumbers reports a setting that is plainly used as a number and is not one,
-// which would otherwise show only as refused calls.
+// checkNumbers reports a setting in data.yaml that is clearly used as a number but is not one, such
+// as "100" in quotes. Otherwise the mistake would show only as refused calls.
 func (c *checker) checkNumbers(module *ast.Module, input *Shape) {
 	imports := importsOf(module)
 	need := func(operand *ast.Term, wrong func(any) bool, deeper ...*ast.Term) {
@@ -21,7 +21,8 @@ func (c *checker) checkNumbers(module *ast.Module, input *Shape) {
 		}
 		eachSetting(c.src.Data, ref[:1], ref[1:].Concat(deeper), func(path ast.Ref, value any) {
 			if wrong(value) {
-				c.errorf(operand.Location, "%s is used as a number, but data.yaml has %s there; write digits, without quotes", path, exactjson.Kind(value))
+				c.errorf(operand.Location, "%s is used as a number, but data.yaml has %s there; write digits, without quotes",
+					path, exactjson.Kind(value))
 			}
 		})
 	}
@@ -51,7 +52,7 @@ func (c *checker) checkNumbers(module *ast.Module, input *Shape) {
 	}).Walk(module)
 }
 
-// endInNumber names the library's functions whose third operand is a number.
+// endInNumber returns the library's functions whose third and last operand is a number.
 func endInNumber() []string {
 	const dates = "data.countersign.dates."
 	return []string{"data.countersign.limits.within_percent", dates + "within_days", dates + "at_least_days_ago", dates + "span_within_days"}
@@ -68,7 +69,8 @@ func spellsNumber(value any) bool {
 	return spells
 }
 
-// eachSetting visits the values that keys can lead to. A key that is not constant leads to all.
+// eachSetting visits every value that the path in keys can lead to. A key that is not a constant
+// matches every member of an object.
 func eachSetting(value any, path, keys ast.Ref, visit func(ast.Ref, any)) {
 	if len(keys) == 0 {
 		visit(path, value)
@@ -82,7 +84,7 @@ func eachSetting(value any, path, keys ast.Ref, visit func(ast.Ref, any)) {
 	}
 }
 
-// isNumber reports whether a term is certainly a number, with s as the input.
+// isNumber reports whether a term is certainly a number, given that the input has the shape s.
 func (s *Shape) isNumber(term *ast.Term, imports imports) bool {
 	ref := imports.resolve(term)
 	if keys := keysOf(ref); ref.HasPrefix(ast.InputRootRef) && len(keys) == len(ref)-1 {

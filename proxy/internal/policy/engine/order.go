@@ -8,10 +8,11 @@ import (
 	"github.com/open-policy-agent/opa/v1/topdown"
 )
 
-// Rego orders values of different types: every number is less than "5", and null
-// is less than every number. A limit in quotes or a null price would so pass a
-// comparison. OPA lets no one replace a builtin for one query, so once rules are
-// compiled, their comparisons are pointed at guarded ones under this prefix.
+// guarded is the name prefix of the type-checked versions of <, >, min and the other builtins that
+// order values. Stock Rego orders values of different types: every number is less than "5", and
+// null is less than every number. So a limit in quotes or a null price could satisfy a comparison.
+// OPA cannot replace a builtin for a single query, so compiled rules are rewritten to call the
+// guarded versions.
 const guarded = "guarded_"
 
 func (p *Policy) orderings() []*ast.Builtin {
@@ -22,8 +23,9 @@ func (p *Policy) orderings() []*ast.Builtin {
 	return orderings
 }
 
-// guardOrder changes a compiled module or query. It refuses a `with` that names an
-// ordering, which would miss the guarded one or bring the other back.
+// guardOrder rewrites a compiled module or query to call the guarded builtins. It refuses a `with`
+// that names an ordering builtin. As the target, that name would not match the guarded call, and as
+// the replacement, it would bring the unguarded builtin back.
 func (p *Policy) guardOrder(compiled any) (err *ast.Error) {
 	orderings := p.orderings()
 	isOrdering := func(term *ast.Term) bool {
@@ -44,7 +46,7 @@ func (p *Policy) guardOrder(compiled any) (err *ast.Error) {
 	return err
 }
 
-// withGuardedOrder adds the guarded builtins to others.
+// withGuardedOrder adds the guarded builtins to the map, and returns it.
 func (p *Policy) withGuardedOrder(builtins map[string]*topdown.Builtin) map[string]*topdown.Builtin {
 	for _, builtin := range p.orderings() {
 		order, arity := topdown.GetBuiltin(builtin.Name), builtin.Decl.Arity()
@@ -72,7 +74,8 @@ func members(collection *ast.Term) (all []*ast.Term) {
 	return all
 }
 
-// checkOrder refuses to order values of two types. Version 1 does so only if one is a number.
+// checkOrder returns an error if the values have different types. In a version 1 folder it does so
+// only if one of them is a number.
 func (p *Policy) checkOrder(values []*ast.Term, at *ast.Location) error {
 	first := slices.IndexFunc(values, func(term *ast.Term) bool { _, is := term.Value.(ast.Number); return is })
 	if len(values) < 2 || (first < 0 && !p.version2) {
@@ -93,7 +96,8 @@ func (p *Policy) checkOrder(values []*ast.Term, at *ast.Location) error {
 	return nil
 }
 
-// checkColumns looks inside lists, which are ordered by their first items, then by their second, and so on.
+// checkColumns applies checkOrder to the items at each index of the lists, because lists are
+// ordered by their first items, then by their second, and so on.
 func (p *Policy) checkColumns(lists []*ast.Term, at *ast.Location) error {
 	var columns [][]*ast.Term
 	for _, list := range lists {

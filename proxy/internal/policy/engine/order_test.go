@@ -21,7 +21,9 @@ func compileRule(t *testing.T, body string) *engine.Policy {
 			"pay.rego": "package tools.pay\ngrant contains \"ok\" if { " + body + " }\n",
 			"lib.rego": "package lib.own\nfits(a, b) if a <= b\nside(a, b) := \"low\" if { a == 0 } else := a < b\n",
 		},
-		Data: exactjson.Object{}, Inputs: map[string]*engine.Shape{"pay": engine.Object(map[string]*engine.Shape{"args": nil})}, Timeout: time.Minute,
+		Data:    exactjson.Object{},
+		Inputs:  map[string]*engine.Shape{"pay": engine.Object(map[string]*engine.Shape{"args": nil})},
+		Timeout: time.Minute,
 	}, &report)
 	if err := report.Err(); err != nil {
 		t.Fatal(err)
@@ -41,11 +43,13 @@ func TestANumberIsComparedOnlyWithANumber(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for kind, limit := range map[string]any{"": exactjson.Int(9), "string": "1", "null": nil, "object": exactjson.Object{"USD": exactjson.Int(1)}} {
+		for kind, limit := range map[string]any{
+			"": exactjson.Int(9), "string": "1", "null": nil, "object": exactjson.Object{"USD": exactjson.Int(1)},
+		} {
 			input := exactjson.Object{"args": exactjson.Object{"cap": limit}}
 			decision, ruleErr := p.Decide("pay", input)
-			holds, expressionErr := expression.IsTrue(input)
-			got := fmt.Sprintf("%v %v %v; %v", decision.Grants, holds, ruleErr, expressionErr)
+			met, expressionErr := expression.IsTrue(input)
+			got := fmt.Sprintf("%v %v %v; %v", decision.Grants, met, ruleErr, expressionErr)
 			if kind == "" && got != "[ok] true <nil>; <nil>" {
 				t.Errorf("%s with a number: got %s", body, got)
 			}
@@ -69,7 +73,8 @@ func TestWithCannotGoAroundTheGuard(t *testing.T) {
 	p := compileRule(t, `data.lib.own.fits(1, 2) with input.args.max as 5`)
 	for _, body := range []string{`max([1, 2]) == 7 with max as 7`, `data.lib.own.fits(5, 6) with data.lib.own.fits as lt`} {
 		_, expressionErr := p.Condition(body, nil)
-		_, ruleErr := p.Test(t.Context(), map[string]string{"t.rego": "package lib.t\ntest_it if { " + body + " }"}, func(string) bool { return true })
+		files := map[string]string{"t.rego": "package lib.t\ntest_it if { " + body + " }"}
+		_, ruleErr := p.Test(t.Context(), files, func(string) bool { return true })
 		if !strings.Contains(fmt.Sprint(expressionErr), `"with" cannot`) || !strings.Contains(fmt.Sprint(ruleErr), `t.rego:2: "with" cannot`) {
 			t.Errorf("%s: got %v and %v", body, expressionErr, ruleErr)
 		}
@@ -77,8 +82,10 @@ func TestWithCannotGoAroundTheGuard(t *testing.T) {
 }
 
 func TestRegoTestsCompareAsDecisionsDo(t *testing.T) {
-	const file = "package tools.pay\ntest_number if { grant.ok with input.args.cap as 9 }\ntest_text if { grant.ok with input.args.cap as \"1\" }\n"
-	results, err := compileRule(t, `5 < input.args.cap`).Test(t.Context(), map[string]string{"pay_test.rego": file}, func(string) bool { return true })
+	const file = "package tools.pay\ntest_number if { grant.ok with input.args.cap as 9 }\n" +
+		"test_text if { grant.ok with input.args.cap as \"1\" }\n"
+	p := compileRule(t, `5 < input.args.cap`)
+	results, err := p.Test(t.Context(), map[string]string{"pay_test.rego": file}, func(string) bool { return true })
 	if err != nil || len(results) != 2 || results[0].Failures != nil || fmt.Sprint(results[1].Failures) != "["+mixed+"string at pay.rego:2]" {
 		t.Errorf("got %+v, %v", results, err)
 	}

@@ -12,14 +12,15 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// Shape is what is known of a value at load. A nil Shape may be anything.
+// Shape is the outline of a value, as far as it is known when the folder is loaded. A nil Shape
+// allows any value.
 type Shape struct {
 	Type   string            // a JSON Schema type, or "" if it is not known
 	Fields map[string]*Shape // every key of an object, or nil if they are not known
-	Items  *Shape            // of a list
+	Items  *Shape            // the shape of a list's items
 	// Optional names the Fields that a value may lack.
 	Optional []string
-	Hint     string // where its keys come from, for whoever names one that it lacks
+	Hint     string // says where the keys come from; added to the error for an unknown key
 }
 
 // Object returns the shape of an object with exactly these fields.
@@ -36,7 +37,7 @@ func (s *Shape) WithOptional(names ...string) *Shape {
 	return s
 }
 
-// always reports whether every value of the shape has something under the keys.
+// always reports whether the path is present in every value of the shape.
 func (s *Shape) always(path []string) bool {
 	for _, key := range path {
 		field, known := s.at(key)
@@ -69,7 +70,7 @@ func shapeOf(value any) *Shape {
 	return shape
 }
 
-// Either returns a shape that admits what a or b admits.
+// Either returns a shape that allows every value that a or b allows.
 func Either(a, b *Shape) *Shape {
 	if a == nil || b == nil || a.Type != b.Type {
 		return nil
@@ -92,7 +93,7 @@ func Either(a, b *Shape) *Shape {
 	return both
 }
 
-// at returns the shape under some keys, and whether they are known to be there.
+// at returns the shape at a path, and whether the shape declares that path.
 func (s *Shape) at(path ...string) (_ *Shape, known bool) {
 	for _, key := range path {
 		if s == nil {
@@ -114,8 +115,8 @@ func (s *Shape) Check(path []string) error {
 	return s.follow(ref, true)
 }
 
-// follow walks the keys after a reference's head. With throughLists, a key
-// under a list means that key in each item.
+// follow checks the keys after a reference's head against the shape, and returns an error for the
+// first unknown one. If throughLists is true, a key under a list means that key in each item.
 func (s *Shape) follow(ref ast.Ref, throughLists bool) error {
 	for _, term := range ref[1:] {
 		for throughLists && s != nil && s.Type == "array" {

@@ -9,13 +9,12 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// shortcut works out a simple expression without the evaluator, which costs
-// twenty times as much: references, constants, the money functions, sums of
-// whole numbers and tests of equality. Whenever a value is not of the plain kind
-// that it expects it gives up, and the evaluator has the last word.
+// shortcut evaluates a simple expression without OPA's evaluator, which costs twenty times as much.
+// It handles references, constants, the money functions, sums of whole numbers and tests of
+// equality. If a value is not of the kind that it expects, ok is false and the evaluator decides.
 type shortcut func(roots exactjson.Object) (value any, ok bool)
 
-// shortcutOf returns nil for a term that is not simple.
+// shortcutOf returns the shortcut for a term, or nil if the term is not simple enough.
 func (p *Policy) shortcutOf(term *ast.Term, roots Roots) shortcut {
 	if ref, ok := asRef(term); ok {
 		if _, isRoot := roots[ref[0].String()]; !isRoot || len(keysOf(ref)) != len(ref)-1 {
@@ -89,7 +88,8 @@ func (p *Policy) operator(name string) func(a, b any) (any, bool) {
 	}
 }
 
-// small returns a whole number with which a sum cannot overflow.
+// small returns the value as an integer, if it is a whole number that fits in 60 bits. A sum of two
+// such numbers cannot overflow.
 func small(value any) (int64, bool) {
 	number, _ := value.(json.Number)
 	n, err := strconv.ParseInt(string(number), 10, 60)

@@ -13,7 +13,10 @@ import (
 
 // FuzzShortcuts requires each shortcut to agree with the evaluator.
 func FuzzShortcuts(f *testing.F) {
-	values := []string{`1`, `1.0`, `-0`, `"1"`, `"10.50"`, `10.505`, `"usd"`, `9007199254740993`, `576460752303423487`, `1e2`, `true`, `null`, `[1]`, `{}`, ``}
+	values := []string{
+		`1`, `1.0`, `-0`, `"1"`, `"10.50"`, `10.505`, `"usd"`, `9007199254740993`, `576460752303423487`, `1e2`,
+		`true`, `null`, `[1]`, `{}`, ``,
+	}
 	for _, a := range values {
 		for _, b := range values {
 			f.Add(a, b)

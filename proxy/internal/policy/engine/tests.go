@@ -20,19 +20,21 @@ import (
 
 const testTime = time.Minute
 
-// TestResult is how one test ended. It passed if it has no Failures.
+// TestResult is the result of one test. A test that was not skipped passed if it has no Failures.
 type TestResult struct {
 	yamlfile.Pos
 	Name     string
 	Skipped  bool
 	Failures []string
-	Output   string // what it printed
+	Output   string // what the test printed
 }
 
-// Test runs the test_ rules in files, which hold Rego by file name, as `opa test`
-// would. As in a decision, a builtin's error is an error and not "undefined".
+// Test runs the test_ rules in files (Rego source, by file name), as `opa test` would. As in a real
+// decision, an error in a builtin is an error, instead of making the expression undefined.
 func (p *Policy) Test(ctx context.Context, files map[string]string, wanted func(name string) bool) ([]TestResult, error) {
-	c := &checker{Policy: &Policy{version2: p.version2}, report: &yamlfile.Report{}, flagged: map[yamlfile.Pos]bool{}, capabilities: Capabilities()}
+	c := &checker{
+		Policy: &Policy{version2: p.version2}, report: &yamlfile.Report{}, flagged: map[yamlfile.Pos]bool{}, capabilities: Capabilities(),
+	}
 	modules := p.Modules()
 	for name, text := range files {
 		if modules[name] = c.parseModule(name, text); modules[name] != nil {
@@ -75,7 +77,8 @@ func (p *Policy) testBuiltins() []*tester.Builtin {
 			})
 			return result, err
 		}
-		builtins = append(builtins, &tester.Builtin{Decl: builtin.Decl, Func: rego.FunctionDyn(&rego.Function{Name: name, Decl: builtin.Decl.Decl}, call)})
+		function := rego.FunctionDyn(&rego.Function{Name: name, Decl: builtin.Decl.Decl}, call)
+		builtins = append(builtins, &tester.Builtin{Decl: builtin.Decl, Func: function})
 	}
 	return builtins
 }
@@ -98,7 +101,8 @@ func failures(r *tester.Result) []string {
 	if cases != nil {
 		return cases
 	}
-	// The query that fails last, apart from the one that asked for the test, is the test's own.
+	// The last failure in the test's own file is the expression that failed the test. Any later one
+	// is in the runner's query, which called the test.
 	for _, event := range slices.Backward(r.Trace) {
 		if at := event.Location; event.Op == topdown.FailOp && at != nil && at.File == r.Location.File {
 			return []string{position(at).String() + " does not hold: " + oneLine(at)}
@@ -113,11 +117,11 @@ func oneLine(at *ast.Location) string { return strings.Join(strings.Fields(strin
 // Coverage is how much of one file was evaluated.
 type Coverage struct {
 	File    string
-	Covered int   // lines
-	Missed  []int // the numbers of the lines that were not
+	Covered int   // how many lines were evaluated
+	Missed  []int // the numbers of the lines that were not evaluated
 }
 
-// Coverage reports what a tracer has seen of the folder's own rules.
+// Coverage returns the coverage of each of the folder's own Rego files, leaving out the library.
 func (p *Policy) Coverage(seen *cover.Cover) []Coverage {
 	report := seen.Report(p.modules)
 	var files []Coverage

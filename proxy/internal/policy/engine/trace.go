@@ -11,21 +11,21 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// Trace is a decision with its workings.
+// Trace is a decision, together with what each rule did.
 type Trace struct {
 	Decision
-	Rules []*Rule // of the four sets, in file order
-	// Opaque is the first stand-in that the rules looked into, or "". If there is
-	// one, the true value might have given another decision.
+	Rules []*Rule // the rules of the four sets, in file order
+	// Opaque is the first placeholder in the input that a rule read, or "". A placeholder is, for
+	// example, a masked value from the audit log. The real value might have given another decision.
 	Opaque string
 }
 
 // Rule is what one rule of the four sets did.
 type Rule struct {
 	yamlfile.Pos
-	Head    string   // as written
-	Gave    []string // as Rego; none if the rule did not fire
-	Stopped Clause   // the furthest expression that did not hold
+	Head    string   // the rule's head, as written
+	Gave    []string // what the rule added to its set, as Rego; empty if it did not fire
+	Stopped Clause   // the furthest expression in the body that failed
 }
 
 // Clause is one expression of a rule's body.
@@ -34,17 +34,18 @@ type Clause struct {
 	Text string
 }
 
-// Trace is Decide, for a person. standsIn says which of the input's strings are
-// not the true values. With an error, the Trace goes as far as the rules did.
-func (p *Policy) Trace(tool string, input exactjson.Object, standsIn func(any) bool) (*Trace, error) {
+// Trace is like Decide, but also records what each rule did, for a person to read. isPlaceholder
+// says which strings in the input are placeholders for the real values. If there is an error, the
+// Trace covers the rules that ran before it.
+func (p *Policy) Trace(tool string, input exactjson.Object, isPlaceholder func(any) bool) (*Trace, error) {
 	value, err := ast.InterfaceToValue(input)
 	if err != nil {
 		return &Trace{}, err
 	}
-	// The first run is the gateway's own, and gives the decision. OPA's index lets it
-	// skip the rules that cannot fire. The second run has no index, and shows where
-	// those rules stop. An error in one of them never happened to the real call.
-	t := &tracer{Trace: &Trace{}, input: value, standsIn: standsIn, byQuery: map[uint64]*Rule{}, indexed: true}
+	// The rules run twice. The first run is the same as the gateway's, and gives the decision. In
+	// it, OPA's index skips the rules that cannot fire. The second run has no index, and shows
+	// where those rules stop. Its errors are ignored, because the real call never ran those rules.
+	t := &tracer{Trace: &Trace{}, input: value, isPlaceholder: isPlaceholder, byQuery: map[uint64]*Rule{}, indexed: true}
 	if t.Decision, err = p.decide(p.queries[tool].all, input, t); err == nil {
 		t.byQuery, t.indexed = map[uint64]*Rule{}, false
 		_, _ = p.decide(p.queries[tool].all, input, t)
@@ -55,10 +56,10 @@ func (p *Policy) Trace(tool string, input exactjson.Object, standsIn func(any) b
 
 type tracer struct {
 	*Trace
-	input    ast.Value
-	standsIn func(any) bool
-	byQuery  map[uint64]*Rule
-	indexed  bool
+	input         ast.Value
+	isPlaceholder func(any) bool
+	byQuery       map[uint64]*Rule
+	indexed       bool
 }
 
 func (*tracer) Enabled() bool               { return true }
@@ -93,8 +94,9 @@ func (t *tracer) rule(node *ast.Rule) *Rule {
 	return rule
 }
 
-// inspect notes a stand-in that an expression is about to use. An object that has
-// one inside may be given a name or passed to a rule, which looks at nothing yet.
+// inspect records a placeholder that an expression is about to read. Assigning an object that
+// contains one to a variable, or passing it to a function of the policy, does not count as reading
+// it.
 func (t *tracer) inspect(event *topdown.Event, expr *ast.Expr) {
 	var operands []*ast.Term
 	switch terms := expr.Terms.(type) {
@@ -122,7 +124,7 @@ func (t *tracer) inspect(event *topdown.Event, expr *ast.Expr) {
 }
 
 func (t *tracer) follow(value ast.Value, path ast.Ref, carries bool) {
-	if text, isText := value.(ast.String); isText && t.Opaque == "" && t.standsIn(string(text)) {
+	if text, isText := value.(ast.String); isText && t.Opaque == "" && t.isPlaceholder(string(text)) {
 		t.Opaque = string(text)
 	}
 	if len(path) == 0 && carries {

@@ -26,7 +26,8 @@ func differences(g *gatewaytest.Gateway, want ...string) {
 		got = nil
 		for _, r := range g.Audit("acme") {
 			if r.Event == audit.Shadow {
-				got = append(got, strings.TrimSpace(strings.Join([]string{r.Tool, r.InForce.Verdict, "->", r.Verdict, strings.Join(r.Reasons, ","), r.Action}, " ")))
+				words := []string{r.Tool, r.InForce.Verdict, "->", r.Verdict, strings.Join(r.Reasons, ","), r.Action}
+				got = append(got, strings.TrimSpace(strings.Join(words, " ")))
 			}
 		}
 		return len(got) >= len(want)
@@ -40,7 +41,8 @@ func TestAShadowOnlyAudits(t *testing.T) {
 	t.Parallel()
 	w := withCandidate(t, "{}")
 	w.Append("next/get_order.rego", frozen)
-	w.Append("next/create_refund.rego", "\ngrant contains \"anyone\" if input.facts.order.state != \"\"\nauto_approve contains \"always\" if true\n")
+	w.Append("next/create_refund.rego",
+		"\ngrant contains \"anyone\" if input.facts.order.state != \"\"\nauto_approve contains \"always\" if true\n")
 	w.Edit("next/tools.yaml", "      disputed:", "      state: ${response.body.status}\n      disputed:")
 	g := w.Start()
 	alice := g.Token(demo.Alice)
@@ -57,7 +59,8 @@ func TestAShadowOnlyAudits(t *testing.T) {
 	g.Refund(alice, "O-1001", "R-1", "10").Is(201)
 	awaitMetric(g, `shadow_decisions_total{result="same",tool="create_refund"} 1`)
 	awaitMetric(g, `shadow_decisions_total{result="different",tool="create_refund"} 3`)
-	differences(g, "create_refund deny -> allow", "create_refund hold -> allow", "create_refund hold -> allow  recheck", "get_order allow -> deny frozen")
+	differences(g, "create_refund deny -> allow", "create_refund hold -> allow",
+		"create_refund hold -> allow  recheck", "get_order allow -> deny frozen")
 	if writes := len(g.Shop.Writes()); writes != 2 {
 		t.Errorf("the shop received %d writes, want 2", writes)
 	}
@@ -83,7 +86,7 @@ func TestAShadowThatFailsOrNeedsMoreFailsNoCall(t *testing.T) {
 
 func TestEnforceReachesNoFurtherThanItSays(t *testing.T) {
 	t.Parallel()
-	for enforce, want := range map[string][3]int{ // Bob's read, the new tool, Bob's refund
+	for enforce, want := range map[string][3]int{ // the statuses of Bob's read, the new tool, Bob's refund
 		"{tenants: [], tools: []}":                {403, 404, 403},
 		"{tenants: [globex]}":                     {403, 404, 403},
 		"{tenants: [globex], tools: [get_order]}": {403, 404, 403},
@@ -98,11 +101,16 @@ func TestEnforceReachesNoFurtherThanItSays(t *testing.T) {
 			w.Append("next/get_order.rego", anyone)
 			w.Append("next/create_refund.rego", anyone)
 			w.Write("next/ping.rego", "package tools.ping\nimport rego.v2"+anyone)
-			w.Edit("next/tools.yaml", "\ntools:\n", "\ntools:\n  ping: {route: GET /ping, scope: \"orders:read\", risk: read, load: {order: O-1001}, reply: [id]}\n")
+			w.Edit("next/tools.yaml", "\ntools:\n",
+				"\ntools:\n  ping: {route: GET /ping, scope: \"orders:read\", risk: read, load: {order: O-1001}, reply: [id]}\n")
 			g := w.Start()
 			bob := g.Token(demo.Bob)
 			try := func() [3]int {
-				return [3]int{g.Call(bob, "GET /orders/O-1001", "").Status, g.Call(bob, "GET /ping", "").Status, g.Refund(bob, "O-1001", "R-1", "10").Status}
+				return [3]int{
+					g.Call(bob, "GET /orders/O-1001", "").Status,
+					g.Call(bob, "GET /ping", "").Status,
+					g.Refund(bob, "O-1001", "R-1", "10").Status,
+				}
 			}
 			if got := try(); got != want || (len(g.Shop.Writes()) == 1) != (want[2] == 201) {
 				t.Errorf("got %v and %d writes, want %v", got, len(g.Shop.Writes()), want)
@@ -128,7 +136,8 @@ func TestABrokenCandidateStopsTheStart(t *testing.T) {
 func TestAnEnforcedCandidateCanBePausedAndRolledBack(t *testing.T) {
 	t.Parallel()
 	w := withCandidate(t, "{tenants: [acme]}")
-	w.Edit("next/tools.yaml", "\ntools:\n", "\ntools:\n  ping: {scope: 'orders:read', risk: reversible, send: {upstream: shop, request: POST /ping}}\n")
+	w.Edit("next/tools.yaml", "\ntools:\n",
+		"\ntools:\n  ping: {scope: 'orders:read', risk: reversible, send: {upstream: shop, request: POST /ping}}\n")
 	w.Append("next/get_order.rego", frozen)
 	g := w.Start()
 	read(g).Refused(403, "denied", "frozen")

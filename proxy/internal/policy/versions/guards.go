@@ -11,7 +11,7 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// DropsError refuses a folder that would drop guards of the version in force.
+// DropsError is the error for a folder that would drop guards of the version in force.
 type DropsError struct{ yamlfile.Report }
 
 // dropsOfMain returns the guards that a main folder would drop. The version in
@@ -27,14 +27,15 @@ func (s *Registry) dropsOfMain(ctx context.Context, c *catalog.Catalog) ([]yamlf
 	}
 	inForce, err := s.Version(ctx, cmp.Or(controls.Pin(), latest))
 	if _, unreadable := errors.AsType[*yamlfile.Report](err); unreadable {
-		return nil, nil // a newer release wrote it, and going back to this release must stay possible
+		return nil, nil // a newer gateway wrote that version, and a downgrade must stay possible
 	} else if err != nil {
 		return nil, err
 	}
 	return c.Drops(inForce), nil
 }
 
-// admit refuses a folder of version 2 that drops guards. Of version 1 it only warns.
+// admit refuses a version 2 folder that drops guards. For a version 1 folder it only logs them,
+// together with the folder's other warnings.
 func (r *Reloader) admit(ctx context.Context, role string, c *catalog.Catalog) (err error) {
 	var drops []yamlfile.Finding
 	if role == Main {

@@ -16,12 +16,13 @@ const (
 	historyLength = 100
 )
 
-// Release is a moment at which a folder's content was loaded.
+// Release is an entry in the history of policy versions. It records when a gateway loaded a changed
+// folder.
 type Release struct {
 	Version string    `json:"version"`
 	At      time.Time `json:"loaded_at"`
-	// SetAside means that a pin took it back or kept it from serving, so it is
-	// nothing to roll back to.
+	// SetAside means that a pin rolled this release back, or kept it from ever serving. A later
+	// rollback skips it.
 	SetAside bool `json:"set_aside,omitempty"`
 }
 
@@ -68,8 +69,8 @@ func (s *Registry) noteRelease(ctx context.Context, version string) error {
 	return tx.Commit(ctx)
 }
 
-// NotePin adds to the commit that pins a version, or with "" unpins. The release
-// that it puts in force serves, and those after it are set aside.
+// NotePin updates the history, in the commit that pins a version (or unpins, if version is ""). The
+// release that comes into force is no longer set aside, and all newer releases are set aside.
 func (s *Registry) NotePin(ctx context.Context, tx *ledger.Tx, version string) error {
 	docs, err := s.releases(ctx, historyLength)
 	if err != nil {

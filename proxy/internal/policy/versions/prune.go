@@ -17,15 +17,17 @@ const keptList = "policies"
 func filesKey(version string) string { return "policy/" + version }
 func keptKey(version string) string  { return "kept/" + version }
 
-// kept stands beside a version's files, so that pruning need not read them.
+// kept is a small record that is stored beside a version's files, so that pruning does not have to
+// read the files.
 type kept struct {
 	Version string        `json:"version"`
 	Linger  time.Duration `json:"linger,omitempty"` // the longest `watch` or `unique_for` of its tools
-	Idle    time.Time     `json:"idle,omitzero"`    // since when nothing has needed it
+	Idle    time.Time     `json:"idle,omitzero"`    // when Prune first found it unneeded; zero while it is needed
 }
 
-// AddTo stores a version in a commit, as needed now. Pruning that began earlier
-// then fails, so what a commit pins is there.
+// AddTo stores a version as part of a commit, and marks it as needed. A Prune that began earlier
+// and would delete the version then fails with a conflict, so a version that the commit pins is
+// sure to exist.
 func AddTo(tx *ledger.Tx, c *catalog.Catalog) {
 	k := kept{Version: c.Version}
 	for _, tool := range c.Tools {
@@ -35,12 +37,13 @@ func AddTo(tx *ledger.Tx, c *catalog.Catalog) {
 	tx.Put(store.Put{Key: keptKey(c.Version), Lists: []string{keptList}}, k)
 }
 
-// Prune drops the releases before the latest hundred, and the versions that
-// nothing needs. A version is needed while it is among those releases, pinned,
-// loaded by a replica or named by an operation that is not final. It is dropped
-// once it has been idle for as long as a finished operation can be watched or shown.
+// Prune deletes all but the latest hundred releases, and the versions that nothing needs. A version
+// is needed while it is among those releases, pinned, loaded by a replica, or used by an operation
+// that is not final. It is deleted only after it has been unneeded for as long as a final operation
+// can still be watched or shown.
 func (s *Registry) Prune(ctx context.Context) error {
-	// Read first: a version that is stored or pinned after this is left alone.
+	// Read the versions first. If one is stored or pinned after this read, a commit that would
+	// delete it fails with a conflict.
 	versions, err := ledger.List[kept](ctx, s.ledger, store.Query{Tenant: store.Platform, List: keptList, Limit: math.MaxInt32})
 	if err != nil {
 		return err
@@ -108,7 +111,8 @@ func (s *Registry) findInUse(ctx context.Context, needed map[string]bool, versio
 	if !slices.ContainsFunc(versions, func(doc *ledger.Doc[kept]) bool { return !needed[doc.Value.Version] }) {
 		return nil
 	}
-	// In the order in which a sent operation moves, so that none slips past the scan.
+	// The states are scanned in the order in which an operation moves through them, so that one
+	// that changes state during the scan is not missed.
 	for _, state := range []operation.State{operation.Held, operation.Queued, operation.Sending, operation.Unknown, operation.Pending} {
 		for e, err := range s.ledger.Scan(ctx, store.AnyTenant, ledger.InState(state)) {
 			if err != nil {

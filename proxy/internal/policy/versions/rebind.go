@@ -7,8 +7,9 @@ import (
 	"countersign/proxy/internal/ledger"
 )
 
-// followStore notices that the store has been lost, and that an operator has put
-// it right. The versions that this replica serves are stored before calls go on.
+// followStore detects that the store has been lost or replaced, and later that an operator has
+// imported or adopted the state. Before calls resume, it stores the policy versions that this
+// replica serves, because the new store may not have them.
 func (r *Reloader) followStore(ctx context.Context) {
 	f := r.registry.folders.Load()
 	rebound, err := r.registry.ledger.Rebind(ctx, func(tx *ledger.Tx) {
@@ -23,7 +24,7 @@ func (r *Reloader) followStore(ctx context.Context) {
 		r.log.Error("every call is refused", "error", err)
 	case rebound:
 		r.storeLost, r.unreleased = false, true
-		r.log.Warn("an operator has imported or adopted the state, and calls go on")
+		r.log.Warn("an operator has imported or adopted the state, so calls are accepted again")
 	}
 	if r.unreleased {
 		r.unreleased = r.registry.Publish(ctx, f.main) != nil

@@ -18,10 +18,11 @@ import (
 )
 
 const (
-	// A folder is read and hashed, not watched: that works alike for an editor, a
-	// swapped link and a network mount. New content is loaded once two looks in a
-	// row agree, so a copy under way, or a swap between two files, is passed over.
-	lookInterval = time.Second
+	// Folders are polled and hashed instead of watched, because polling works the same for an
+	// editor, a swapped symbolic link and a network mount. New content is loaded only when two
+	// polls in a row agree. That skips a half-finished copy, or a swap that happened between the
+	// reads of two files.
+	pollInterval = time.Second
 	nudgeSettle  = 100 * time.Millisecond
 
 	pruneInterval = time.Hour
@@ -36,8 +37,8 @@ type Settings struct {
 	Enforce   Enforce
 }
 
-// Reloader keeps a Registry's folders as they are on disk, and says how that goes.
-// Call Open, Start and Run, in that order.
+// Reloader loads the policy folders into a Registry whenever they change on disk, and reports the
+// result. Call Open, Start and Run, in that order.
 type Reloader struct {
 	registry *Registry
 	settings Settings
@@ -53,13 +54,14 @@ type Reloader struct {
 	sources []*source
 }
 
-// source is a folder on disk. A "content" is its version, or why it cannot be read.
+// source is a policy folder on disk. Its content is identified by its policy version, or by the
+// error text if it cannot be read.
 type source struct {
 	Folder
 	options catalog.Options
 
-	seen    string // the content at the last look
-	settled string // the content that needs no further try
+	seen    string // the content at the last poll
+	settled string // the content that was last loaded or refused, which is not tried again
 }
 
 // NewReloader returns a reloader that has not loaded anything yet.
@@ -67,8 +69,8 @@ func NewReloader(registry *Registry, settings Settings, log *slog.Logger) *Reloa
 	return &Reloader{registry: registry, settings: settings, log: log, nudged: make(chan struct{}, 1)}
 }
 
-// Open puts the main folder in force. If it would drop a guard, the latest release
-// serves in its place, as it would after a reload.
+// Open puts the main folder in force at startup. If the folder would drop a guard, the latest
+// release serves instead, just as it would after a refused reload.
 func (r *Reloader) Open(ctx context.Context, c *catalog.Catalog) error {
 	main := &source{Folder: Folder{Role: Main, Version: c.Version}, options: r.settings.Main}
 	r.sources = []*source{main}
@@ -99,7 +101,7 @@ func (r *Reloader) publish(ctx context.Context, role string, c *catalog.Catalog)
 	return r.registry.Publish(ctx, c)
 }
 
-// Start loads the candidate, and reports this replica.
+// Start loads the candidate, if there is one, and stores this replica's first status report.
 func (r *Reloader) Start(ctx context.Context) error {
 	if r.settings.Candidate.Dir != "" {
 		c, err := catalog.Open(r.settings.Candidate)
@@ -114,8 +116,11 @@ func (r *Reloader) Start(ctx context.Context) error {
 		r.mu.Unlock()
 	}
 	host, _ := os.Hostname() // only for people to read
-	r.report = &ledger.Doc[Replica]{Key: "replica/" + rand.Text(), Value: Replica{Host: host, Process: os.Getpid(), Enforce: r.settings.Enforce}}
-	r.tell(ctx)
+	r.report = &ledger.Doc[Replica]{
+		Key:   "replica/" + rand.Text(),
+		Value: Replica{Host: host, Process: os.Getpid(), Enforce: r.settings.Enforce},
+	}
+	r.storeReport(ctx)
 	return nil
 }
 
@@ -127,7 +132,7 @@ func (r *Reloader) Nudge() {
 	}
 }
 
-// Folders says how each folder stands.
+// Folders returns the status of each folder on this replica.
 func (r *Reloader) Folders() []Folder {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -138,14 +143,14 @@ func (r *Reloader) Folders() []Folder {
 	return folders
 }
 
-// Run reloads until ctx ends.
+// Run polls the folders and prunes old versions until ctx ends.
 func (r *Reloader) Run(ctx context.Context) {
 	defer r.leave(ctx)
-	look, prune := time.NewTimer(lookInterval), time.NewTimer(time.Minute)
-	defer look.Stop()
+	poll, prune := time.NewTimer(pollInterval), time.NewTimer(time.Minute)
+	defer poll.Stop()
 	defer prune.Stop()
 	for {
-		next := lookInterval
+		next := pollInterval
 		select {
 		case <-ctx.Done():
 			return
@@ -161,14 +166,15 @@ func (r *Reloader) Run(ctx context.Context) {
 				s.seen, s.settled = "", ""
 			}
 			next = nudgeSettle
-		case <-look.C:
+		case <-poll.C:
 		}
 		r.Look(ctx)
-		look.Reset(next)
+		poll.Reset(next)
 	}
 }
 
-// Look reads each folder once, and loads one that has settled on new content.
+// Look polls each folder once. It loads a folder whose content is new and is the same as at the
+// previous poll.
 func (r *Reloader) Look(ctx context.Context) {
 	r.followStore(ctx)
 	for _, s := range r.sources {
@@ -193,7 +199,7 @@ func (r *Reloader) Look(ctx context.Context) {
 			r.note(s, content, err)
 		}
 	}
-	r.tell(ctx)
+	r.storeReport(ctx)
 }
 
 func (r *Reloader) load(ctx context.Context, s *source, files catalog.Files) error {
@@ -203,7 +209,7 @@ func (r *Reloader) load(ctx context.Context, s *source, files catalog.Files) err
 	}
 	err = r.publish(ctx, s.Role, c)
 	if _, drops := errors.AsType[*DropsError](err); err != nil && !drops {
-		s.settled = "" // the store may be back by the next look
+		s.settled = "" // retry at the next poll, when the store may be back
 		return fmt.Errorf("the version could not be stored: %w", err)
 	}
 	return err
@@ -216,7 +222,8 @@ func (r *Reloader) note(s *source, version string, err error) {
 	case err != nil:
 		if text := fmt.Sprintf("%.*s", maxErrorBytes, err); text != s.Error {
 			s.Error, s.Failures = text, s.Failures+1
-			r.log.Error("the policy was not reloaded, and the last good version serves", "folder", s.Role, "policy_version", s.Version, "error", text)
+			r.log.Error("the policy was not reloaded, so the last good version stays in use",
+				"folder", s.Role, "policy_version", s.Version, "error", text)
 		}
 	case version != s.Version || s.Error != "":
 		s.Version, s.Error, s.Reloads = version, "", s.Reloads+1
@@ -224,9 +231,9 @@ func (r *Reloader) note(s *source, version string, err error) {
 	}
 }
 
-// tell stores this replica's report when it has changed or is getting old. One
-// that cannot be stored is tried again at the next look.
-func (r *Reloader) tell(ctx context.Context) {
+// storeReport stores this replica's status report if it has changed or is getting old. If that
+// fails, the next poll tries again.
+func (r *Reloader) storeReport(ctx context.Context) {
 	tx, report := r.registry.ledger.Begin(store.Platform), r.report.Value
 	report.At, report.Folders = tx.Now(), r.Folders()
 	if slices.Equal(report.Folders, r.report.Value.Folders) && report.At.Sub(r.report.Value.At) < reportInterval {
@@ -244,6 +251,6 @@ func (r *Reloader) leave(ctx context.Context) {
 	if report, err := ledger.Get[Replica](ctx, r.registry.ledger, store.Platform, r.report.Key); err == nil {
 		tx := r.registry.ledger.Begin(store.Platform)
 		report.Delete(tx)
-		_ = tx.Commit(ctx) // it expires anyway
+		_ = tx.Commit(ctx) // if this fails, the report expires anyway
 	}
 }

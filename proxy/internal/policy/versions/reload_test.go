@@ -63,7 +63,8 @@ func TestFromEditToRollback(t *testing.T) {
 	awaitMetric(g, `policy_reloads_total{folder="policy",result="failed"} 1`)
 	gatewaytest.Eventually(t, "the status and the log to show the mistake", func() bool {
 		status, _ := w.Command("policy", "status")
-		return strings.Count(status, "The last reload failed") == 2 && strings.Contains(status, "get_order.rego:7") && strings.Contains(g.Log.String(), "get_order.rego:7")
+		return strings.Count(status, "The last reload failed") == 2 &&
+			strings.Contains(status, "get_order.rego:7") && strings.Contains(g.Log.String(), "get_order.rego:7")
 	})
 	read(g).Is(200)
 
@@ -114,8 +115,8 @@ func TestRollbackSkipsWhatAPinSetAside(t *testing.T) {
 	run(w, 0, "In force: "+fixed, "policy", "rollback")
 }
 
-// Each version's rules grant only on a fact that its own tools.yaml computes, so
-// a decision that mixed two would refuse.
+// Each version's rules grant only on a fact that its own tools.yaml computes, so a decision that
+// mixed two versions would refuse the call.
 func TestSwappingAConfigMapUnderLoad(t *testing.T) {
 	t.Parallel()
 	w := gatewaytest.NewWorld(t)
@@ -175,7 +176,7 @@ func TestSwappingAConfigMapUnderLoad(t *testing.T) {
 	}
 }
 
-func TestAHalfWrittenFolderIsPassedOver(t *testing.T) {
+func TestAHalfWrittenFolderIsSkipped(t *testing.T) {
 	t.Parallel()
 	w := gatewaytest.NewWorld(t)
 	g := w.Start()

@@ -15,10 +15,10 @@ const (
 	maxReplicas = 1000
 
 	reportInterval = 20 * time.Second
-	reportLife     = 3 * reportInterval // after which a replica is taken to be gone
+	reportLife     = 3 * reportInterval // a replica whose report is older counts as gone
 )
 
-// Replica is what one running gateway last said about its folders.
+// Replica is the latest status report of one running gateway about its policy folders.
 type Replica struct {
 	Host    string    `json:"host"`
 	Process int       `json:"process"`
@@ -27,17 +27,17 @@ type Replica struct {
 	Enforce Enforce   `json:"enforce,omitzero"`
 }
 
-// The roles of a Folder.
+// These are the roles of a Folder.
 const (
 	Main      = "policy"
 	Candidate = "candidate"
 )
 
-// Folder is how a folder stands on one replica.
+// Folder is the status of a policy folder on one replica.
 type Folder struct {
 	Role    string `json:"role"`
-	Version string `json:"version"`         // the last good one
-	Error   string `json:"error,omitempty"` // why its present content does not serve
+	Version string `json:"version"`         // the last version that loaded
+	Error   string `json:"error,omitempty"` // why the folder's current content was not loaded
 
 	Reloads  int64 `json:"-"`
 	Failures int64 `json:"-"`

@@ -8,8 +8,8 @@ import (
 	"countersign/proxy/internal/policy/catalog"
 )
 
-// Enforce says where a candidate is in force: for its Tools within its Tenants.
-// One empty list means all, and two mean nowhere.
+// Enforce says where a candidate is in force: for the listed Tools in the listed Tenants. If one
+// list is empty, it matches everything. If both are empty, the candidate is in force nowhere.
 type Enforce struct {
 	Tenants []string `json:"tenants,omitempty"`
 	Tools   []string `json:"tools,omitempty"`
@@ -22,7 +22,8 @@ func (e Enforce) covers(tenant string) bool {
 	return slices.Contains(e.Tenants, tenant) || (len(e.Tenants) == 0 && len(e.Tools) > 0)
 }
 
-// folders are what a replica has loaded. They are replaced together, and never changed.
+// folders are the catalogs that a replica has loaded. A value is never modified: a change replaces
+// all of it atomically.
 type folders struct {
 	main, candidate *catalog.Catalog
 	enforce         Enforce
@@ -39,8 +40,8 @@ func (s *Registry) change(edit func(*folders)) {
 	s.folders.Store(&next)
 }
 
-// Propose stores a candidate's version, and then lets it decide: in shadow, and
-// in force where enforce says.
+// Propose stores a candidate's version and starts to use it. The candidate is in force where
+// enforce says, and runs in shadow everywhere else.
 func (s *Registry) Propose(ctx context.Context, c *catalog.Catalog, enforce Enforce) error {
 	err := s.Keep(ctx, c)
 	if err == nil {
@@ -49,9 +50,10 @@ func (s *Registry) Propose(ctx context.Context, c *catalog.Catalog, enforce Enfo
 	return err
 }
 
-// Snapshot is the policy as one tenant's request sees it, whatever is reloaded meanwhile.
+// Snapshot is the policy as one request of one tenant sees it. A reload during the request does not
+// change it.
 type Snapshot struct {
-	// Offered has the routes, tools and scopes. Only For says what decides.
+	// Offered has the routes, tools and scopes that agents see. To decide a call, use For instead.
 	Offered *catalog.Catalog
 
 	active, candidate *catalog.Catalog
@@ -59,22 +61,23 @@ type Snapshot struct {
 	tools             []string
 }
 
-// Snapshot returns a tenant's under a pin, which may be "". A pin takes everything
-// back, so under one the candidate is enforced nowhere.
-func (s *Registry) Snapshot(ctx context.Context, pin, tenant string) (stage Snapshot, err error) {
+// Snapshot returns the current policy for a tenant. pin is the pinned version, or "". A pin is a
+// complete rollback, so the candidate is enforced nowhere while there is one.
+func (s *Registry) Snapshot(ctx context.Context, pin, tenant string) (snapshot Snapshot, err error) {
 	f := s.folders.Load()
-	stage = Snapshot{active: f.main, candidate: f.candidate, tools: f.enforce.Tools}
+	snapshot = Snapshot{active: f.main, candidate: f.candidate, tools: f.enforce.Tools}
 	if pin != "" {
-		stage.active, err = s.Version(ctx, pin)
+		snapshot.active, err = s.Version(ctx, pin)
 	}
-	stage.Offered, stage.enforced = stage.active, pin == "" && f.enforce.covers(tenant)
-	if stage.enforced {
-		stage.Offered = cmp.Or(f.overlay, f.candidate)
+	snapshot.Offered, snapshot.enforced = snapshot.active, pin == "" && f.enforce.covers(tenant)
+	if snapshot.enforced {
+		snapshot.Offered = cmp.Or(f.overlay, f.candidate)
 	}
-	return stage, err
+	return snapshot, err
 }
 
-// For returns the version that decides a tool, and the one in its shadow, if any.
+// For returns the version that decides calls to a tool, and the version that runs in shadow, or nil
+// if none does.
 func (s Snapshot) For(tool string) (deciding, shadow *catalog.Catalog) {
 	deciding, shadow = s.active, s.candidate
 	if s.enforced && (len(s.tools) == 0 || slices.Contains(s.tools, tool)) {

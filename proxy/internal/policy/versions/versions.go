@@ -1,9 +1,8 @@
 // Package versions says which policy version is in force, reloads the
 // folders, and keeps the versions that have served for as long as they are needed.
 //
-// A version is stored before it decides anything. So a pin can bring it back on
-// any replica, and an operation is always judged by the outcome rules that it
-// was sent with.
+// A version is stored before it decides any call. So a pin can bring it back on any replica, and an
+// operation's outcome is always judged by the version under which it was sent.
 package versions
 
 import (
@@ -24,10 +23,11 @@ import (
 
 const compiledKept = 8
 
-// ErrNoVersion means that no such version has served.
+// ErrNoVersion means that the store has no such policy version.
 var ErrNoVersion = errors.New("no such policy version")
 
-// Registry holds the versions. It is safe for concurrent use.
+// Registry keeps track of the policy versions: the folders that this replica has loaded, and
+// earlier versions in the store. It is safe for concurrent use.
 type Registry struct {
 	ledger     *ledger.Ledger
 	policyTime time.Duration
@@ -68,10 +68,11 @@ func (s *Registry) Publish(ctx context.Context, c *catalog.Catalog) error {
 	return err
 }
 
-// Folder returns what this replica last published, or nil.
+// Folder returns the main folder's catalog as this replica last loaded it, or nil. It ignores any
+// pin.
 func (s *Registry) Folder() *catalog.Catalog { return s.folders.Load().main }
 
-// Active returns the version in force under a pin, which may be "".
+// Active returns the version in force: the pinned one, or the main folder's if pin is "".
 func (s *Registry) Active(ctx context.Context, pin string) (*catalog.Catalog, error) {
 	if pin == "" {
 		return s.Folder(), nil
@@ -79,7 +80,7 @@ func (s *Registry) Active(ctx context.Context, pin string) (*catalog.Catalog, er
 	return s.Version(ctx, pin)
 }
 
-// Version returns a version that has been stored.
+// Version returns the catalog of a stored version. It compiles the version if it is not cached.
 func (s *Registry) Version(ctx context.Context, version string) (*catalog.Catalog, error) {
 	if folder := s.Folder(); folder != nil && folder.Version == version {
 		return folder, nil
