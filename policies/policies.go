@@ -1,5 +1,5 @@
-// Package policies embeds the ready policy folders, one for each shop system.
-// Each also holds the countersign.yaml that `countersign init` puts beside it.
+// Package policies embeds the packs: a ready-made policy folder for each shop system. Each pack
+// also contains the config file that `countersign init` puts beside the folder.
 package policies
 
 import (
@@ -8,7 +8,7 @@ import (
 	"path"
 )
 
-// Packs holds a folder for each pack.
+// Packs contains a folder for each pack.
 //
 //go:embed */*.yaml */*.rego
 var Packs embed.FS

@@ -10,11 +10,13 @@ _second := 1000000000
 
 _day := 86400 * _second
 
-# Two machines' clocks differ a little, so a thing made just now may seem to be from the future.
+# Two machines' clocks differ a little, so something created just now may seem to be from the future.
 _skew := 300 * _second
 
 # METADATA
-# description: The time lies in the past, by no more than so many days. To hold or deny, write `not dates.within_days(…)`.
+# description: >-
+#   The time is in the past, by no more than `days` days.
+#   To hold or deny, write `not dates.within_days(…)`.
 within_days(when, now, days) if {
 	is_number(days)
 	age := _age(when, now)
@@ -23,7 +25,7 @@ within_days(when, now, days) if {
 }
 
 # METADATA
-# description: The time lies at least so many days in the past.
+# description: The time is at least `days` days in the past.
 at_least_days_ago(when, now, days) if {
 	is_number(days)
 	_age(when, now) >= days * _day
@@ -37,7 +39,7 @@ between(now, from, until) if {
 }
 
 # METADATA
-# description: A range, such as that of a report, runs forwards and is no longer than so many days.
+# description: A range, such as that of a report, runs forwards and is no longer than `days` days.
 span_within_days(from, until, days) if {
 	is_number(days)
 	span := _ns(until) - _ns(from)
@@ -47,7 +49,7 @@ span_within_days(from, until, days) if {
 
 _age(when, now) := now - _ns(when) if is_number(now)
 
-# The upper bound, in the year 2128, turns away milliseconds.
+# The upper bound is in the year 2128. It rejects a time that was given in milliseconds by mistake.
 _ns(when) := when * _second if {
 	is_number(when)
 	when > 0

@@ -6,12 +6,14 @@ import rego.v2
 
 # METADATA
 # description: >-
-#   Both values name the same somebody. 42 and "42" are the same, since shops and tokens differ on that.
-#   What shops write for a guest (null, "", 0 or "0") is the same as nothing, not even itself.
+#   Both values identify the same customer. 42 and "42" are the same, since shops and tokens use either type.
+#   The ids that shops give to guests (null, "", 0 or "0") never match anything, not even themselves.
 same(a, b) if _text(a) == _text(b)
 
 # METADATA
-# description: The value names somebody. Ask before listing by it, since some shops list all guests under 0.
+# description: >-
+#   The value identifies a customer. Check this before filtering a list by it, since some shops
+#   list all guests under 0.
 known(id) if _text(id)
 
 _text(id) := id if {

@@ -7,7 +7,7 @@ import rego.v2
 # METADATA
 # description: >-
 #   The amount is positive and no more than its currency's entry in a table such as {"USD": 10000}.
-#   A currency that is not listed is within nothing. To hold or deny, write `not limits.within(…)`.
+#   An amount in an unlisted currency is never within the limit. To hold or deny, write `not limits.within(…)`.
 within(amount, table) if {
 	limit := table[upper(amount.currency)]
 

@@ -4,7 +4,7 @@ package rego
 
 import "embed"
 
-// Library holds the library's modules and their tests.
+// Library contains the library's modules and their tests.
 //
 //go:embed *.rego
 var Library embed.FS

@@ -5,7 +5,7 @@ package countersign.roles
 import rego.v2
 
 # METADATA
-# description: The principal has the role, spelt exactly so.
+# description: The principal has the role. The name must match exactly.
 has(principal, role) if {
 	is_string(role)
 	role != ""
@@ -21,7 +21,7 @@ has_any(principal, wanted) if {
 }
 
 # METADATA
-# description: The principal has all the roles. An empty list is nobody's, so a blank setting grants nothing.
+# description: The principal has all the roles. An empty list matches nobody, so a blank setting grants nothing.
 has_all(principal, wanted) if {
 	has_any(principal, wanted)
 	every role in wanted { has(principal, role) }

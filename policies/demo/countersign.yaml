@@ -1,14 +1,14 @@
-# The operator's file: addresses, credentials and who is trusted.
+# The config file: addresses, references to credentials, and the trusted issuers and agents.
 # Relative paths are relative to this file. A secret is {env: NAME} or {file: PATH}.
 #
-# This pack is a model for an API of your own. To see it at work against a small
+# This pack is an example to copy for your own API. To see it run against a small
 # shop and login server, with nothing to set up, run `countersign demo`.
 version: 1
 environment: test
 state: ./state # a folder (SQLite), or a redis:// URL
 keys: ./keys # signing keys, made on first start
 policy: ./policy
-platform_tenant: acme # its operators may pause the gateway, and its auditors read the audit
+platform_tenant: acme # this tenant's operators and auditors can act on every tenant
 
 listen:
   agents: 127.0.0.1:8080

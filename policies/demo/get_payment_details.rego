@@ -6,5 +6,5 @@ import data.lib.support
 
 grant contains "ticket_task" if support.on_a_ticket(input)
 
-# The other half is in send_email.rego. With both, it does not matter which call comes first.
+# send_email.rego has the reverse rule, so a task cannot make both calls in either order.
 deny contains "task_sent_email" if "send_email" in input.task.called

@@ -20,14 +20,14 @@ available(order, items) if {
 	}
 }
 
-# What the customer paid for these items, but no more than is left of the order.
+# What the customer paid for these items, but no more than is left to refund on the order.
 # It is a difference of running totals, so the rounded parts add up to exactly what was paid.
 owed(order, items) := min([paid(order, before + now) - paid(order, before), order.refundable]) if {
 	before := sum([(line.price * line.refunded) | some line in order.lines])
 	now := sum([(order.lines[item.sku].price * item.quantity) | some item in items])
 }
 
-# A list price less its share of the order's discount, rounded down in whole numbers.
+# A list price minus its share of the order's discount, rounded down in whole numbers.
 paid(order, price) := (scaled - (scaled % subtotal)) / subtotal if {
 	subtotal := sum([(line.price * line.bought) | some line in order.lines])
 	scaled := price * (subtotal - order.discount)

@@ -10,7 +10,7 @@ on_a_ticket(call) if {
 	startswith(call.task.id, "T-")
 }
 
-# That task is this ticket, and the ticket is the clerk's.
+# The token's task is this ticket, and the ticket is assigned to the clerk.
 working_on(call, ticket) if {
 	on_a_ticket(call)
 	call.task.id == ticket.id

@@ -11,7 +11,7 @@ deny contains "order_disputed" if input.facts.order.disputed
 
 deny contains "items_not_refundable" if not refunds.available(input.facts.order, input.args.items)
 
-# The reason is only the agent's word, so what it can unlock is small.
+# The reason comes from the agent and is not verified, so it unlocks only small refunds.
 auto_approve contains "small_damaged_item" if {
 	input.args.reason == "damaged"
 	limits.within(input.amount, data.refunds.automatic_up_to)

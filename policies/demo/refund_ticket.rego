@@ -12,7 +12,7 @@ grant contains "own_ticket" if {
 
 deny contains "order_disputed" if input.facts.order.disputed
 
-# Nothing is approved automatically, so the clerk confirms every refund. Larger ones need others too.
+# Nothing is approved automatically, so the clerk confirms every refund. Larger ones also need supervisors.
 hold contains {"reason": "over_clerk_limit", "role": "supervisor"} if {
 	not limits.within(input.amount, data.refunds.clerk_alone_up_to)
 }

@@ -1,5 +1,5 @@
 # Scenarios: each one goes through the real gate, with these replies in place of the shop.
-# Run them with `countersign test`; see inside one with `countersign explain NAME`.
+# Run them with `countersign test`; see the details of one with `countersign explain NAME`.
 version: 1
 
 callers:
@@ -9,7 +9,7 @@ callers:
   sam: {roles: [supervisor]}
   sofia: {roles: [supervisor]}
 
-# For every scenario. A step's own replies win over these, from that step on.
+# These replies apply to every scenario. A step's own replies override them, from that step on.
 replies:
   - request: GET /orders/O-1
     body: &order

@@ -1,4 +1,4 @@
-# The tools of `countersign demo`: what agents can ask for, and how each ask reaches the demo shop.
+# The tools of `countersign demo`: what agents can ask for, and how each call reaches the demo shop.
 version: 2
 
 scopes:
@@ -192,7 +192,7 @@ tools:
       currency: ${facts.order.currency}
       at_most: ${facts.order.refundable}
     unique_by: [order_id, items] # accept: invented-unique, since the policy denies items that are already refunded
-    unique_for: 24h # a second cup can break next week
+    unique_for: 24h # after a day, the same items can be a new refund, such as a second broken cup
     approval:
       role: supervisor
     send:
@@ -359,7 +359,7 @@ budgets:
     window: 24h
     amount: {USD: 5000000}
     over: deny
-  # A token's spend is chosen by the program that hosts the model. This binds that program too.
+  # The agent's host chooses a token's spend limit. This budget applies whatever the host chooses.
   supplier_daily:
     tools: [pay_invoice]
     window: 24h

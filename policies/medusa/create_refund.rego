@@ -11,7 +11,7 @@ grant contains "own_order" if ids.same(input.facts.order.owner, input.principal.
 
 grant contains "staff" if roles.has_any(input.principal, data.staff_roles)
 
-# The merchant's standing decision: these need no person.
+# The merchant has decided in advance that these refunds need no approval.
 auto_approve contains "small_and_recent" if {
 	"own_order" in grant
 	limits.within(input.amount, data.refunds.automatic_up_to)

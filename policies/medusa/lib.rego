@@ -1,4 +1,4 @@
-# How to read Medusa's replies. tools.yaml calls these.
+# Functions that read Medusa's replies, for the expressions in tools.yaml.
 package lib.medusa
 
 import rego.v2
@@ -10,13 +10,15 @@ all_belong_to(orders, customer) if {
 	every order in orders { ids.same(order.customer_id, customer) }
 }
 
-# A payment's captures and, negative, its refunds. The sign is added as text: arithmetic on a fraction is not exact.
+# The amounts of a payment's captures (positive) and refunds (negative). The minus sign is added as
+# text, because Rego's arithmetic on fractions is not exact.
 ledger(payment) := array.concat(
 	[$"{capture.amount}" | some capture in payment.captures],
 	[$"-{refund.amount}" | some refund in payment.refunds],
 )
 
-# Medusa also answers 400 after it has refunded, so only the checks that it makes beforehand are refusals.
+# Medusa can answer 400 even after it has refunded. So only the errors from the checks that it makes
+# before refunding count as refusals.
 refused(response) if {
 	response.status == 400
 	strings.any_prefix_match(response.body.message, [

@@ -24,12 +24,12 @@ resources:
       request: GET /admin/payments/${id}
       query:
         fields: id,currency_code,captures.amount,refunds.amount,payment_collection.order.id
-      missing: ${response.status == 200; not response.body.payment} # Medusa answers 200 and {}
+      missing: ${response.status == 200; not response.body.payment} # for an unknown id, Medusa answers 200 and {}
     facts:
       id: ${response.body.payment.id}
       order: ${response.body.payment.payment_collection.order.id}
       currency: ${upper(response.body.payment.currency_code)}
-      # Medusa keeps fractions of a cent, so each entry is rounded against the customer.
+      # Medusa keeps fractions of a cent, so each entry is rounded down, which never overstates the balance.
       refundable: ${sum([money.floor(entry, response.body.payment.currency_code) | some entry in data.lib.medusa.ledger(response.body.payment)])}
 
 tools:
@@ -118,7 +118,7 @@ tools:
       minor: ${money.minor(args.amount, facts.payment.currency)}
       currency: ${facts.payment.currency}
       at_most: ${facts.payment.refundable}
-    # The agent chooses ticket_id, so it stops retries. The budgets below stop a hijacked agent.
+    # The agent chooses ticket_id, so unique_by only stops retries. The budgets below limit a hijacked agent.
     unique_by: [payment_id, ticket_id] # accept: invented-unique
     approval:
       role: supervisor
@@ -128,7 +128,7 @@ tools:
       request: POST /admin/payments/${args.payment_id}/refund
       json:
         amount: ${money.number(amount.minor, amount.currency)}
-        note: ${operation.id} # the marker: nothing of the agent's may go here
+        note: ${operation.id} # the lookup searches for this, so never add the agent's text to it
     outcome:
       refused: ${data.lib.medusa.refused(response)}
       retry: ${response.status in [401, 429]}
@@ -148,7 +148,7 @@ tools:
         after: 2m
     reply: [id, amount]
 
-# Amounts are minor units. A currency that is not listed is over, so a person decides.
+# Amounts are minor units. An amount in an unlisted currency exceeds the budget, so a person decides.
 budgets:
   customer_daily:
     tools: [create_refund]
@@ -161,7 +161,8 @@ budgets:
     window: 24h
     amount: {USD: 200000, EUR: 200000, GBP: 200000, JPY: 300000, KWD: 600000}
     over: hold
-  # The gateway holds a refund after an unknown one by itself. This also holds one while another is pending.
+  # The gateway already holds a refund that follows one with an unknown outcome. This budget also
+  # holds a refund while another is pending.
   one_unsettled_per_order:
     tools: [create_refund]
     per: [resource]

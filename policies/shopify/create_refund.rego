@@ -11,7 +11,7 @@ grant contains "own_order" if ids.same(input.facts.order.owner, input.principal.
 
 grant contains "staff" if roles.has_any(input.principal, data.staff_roles)
 
-# The bank may take the money back as well.
+# In a dispute the bank may also return the money, so the customer would be paid twice.
 deny contains "order_disputed" if input.facts.order.disputed
 
 deny contains "no_refundable_payment" if not is_string(input.facts.order.payment)
@@ -19,7 +19,7 @@ deny contains "no_refundable_payment" if not is_string(input.facts.order.payment
 # The refund goes to the first card or wallet, which may not be what the customer means.
 hold contains "split_payment" if input.facts.order.payments > 1
 
-# The merchant's standing decision: these need no person.
+# The merchant has decided in advance that these refunds need no approval.
 auto_approve contains "small_and_recent" if {
 	"own_order" in grant
 	limits.within(input.amount, data.refunds.automatic_up_to)

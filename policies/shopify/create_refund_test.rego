@@ -17,7 +17,7 @@ call := {
 	"now": time.parse_rfc3339_ns("2026-03-31T12:00:00Z"),
 }
 
-# The tests bring their own limits, so that data.yaml is yours to change.
+# The tests use their own limits, so you can change data.yaml without breaking them.
 refunds := {
 	"automatic_up_to": {"USD": 2500},
 	"automatic_within_days": 30,

@@ -1,4 +1,4 @@
-# How to read Shopify's replies. tools.yaml calls these.
+# Functions that read Shopify's replies, for the expressions in tools.yaml.
 package lib.shopify
 
 import rego.v2
@@ -8,8 +8,8 @@ payments(order) := [t | some t in order.transactions; t.kind in {"SALE", "CAPTUR
 # The payment that a refund goes to. Refunding a manual one, such as cash, would record a refund and move no money.
 payment(order) := [t | some t in payments(order); t.gateway != "gift_card"; t.manualPaymentGateway == false][0]
 
-# That payment and, negative, the refunds that it has paid or may yet pay.
-# The sign is added as text: arithmetic on a fraction is not exact.
+# The amounts of that payment (positive) and of its completed or pending refunds (negative).
+# The minus sign is added as text, because Rego's arithmetic on fractions is not exact.
 ledger(order) := array.concat([paid.amountSet.presentmentMoney.amount], refunds) if {
 	paid := payment(order)
 	others := {t.id | some t in payments(order); t.id != paid.id}
@@ -26,14 +26,15 @@ all_transactions(refund, statuses) if {
 	every t in refund.transactions.nodes { t.status in statuses }
 }
 
-# Shopify answers 200 to most failures. An internal error is none of these, since it can follow a refund.
+# Shopify answers 200 to most failures, so a refusal is recognised by its body. An internal error
+# does not count as a refusal, because it can happen after the refund was made.
 refused(response) if {
 	response.body.data.refundCreate.refund == null
 	count(response.body.data.refundCreate.userErrors) > 0
 	not response.body.errors
 }
 
-# A denied field inside the refund is not a refusal: the mutation has run.
+# ACCESS_DENIED is a refusal only on the mutation itself. On a field of the result, the mutation has run.
 refused(response) if {
 	some error in response.body.errors
 	error.extensions.code == "ACCESS_DENIED"

@@ -132,7 +132,7 @@ tools:
       currency: ${facts.order.currency}
       at_most: ${facts.order.refundable}
       includes_pending: true
-    # The agent chooses ticket_id, so it stops retries. The budgets below stop a hijacked agent.
+    # The agent chooses ticket_id, so unique_by only stops retries. The budgets below limit a hijacked agent.
     unique_by: [order_id, ticket_id] # accept: invented-unique
     approval:
       role: supervisor
@@ -156,7 +156,7 @@ tools:
           input:
             orderId: gid://shopify/Order/${args.order_id}
             currency: ${amount.currency}
-            note: ${operation.id} # the marker: nothing of the agent's may go here
+            note: ${operation.id} # the lookup searches for this, so never add the agent's text to it
             notify: true
             transactions:
               - orderId: gid://shopify/Order/${args.order_id}
@@ -174,7 +174,7 @@ tools:
       failed: ${data.lib.shopify.all_transactions(result, ["FAILURE"])}
       reference: ${result.id}
     reconcile:
-      resend: {within: 23h} # Shopify keeps a key for 24 hours
+      resend: {within: 23h} # Shopify keeps an idempotency key for 24 hours
       lookup:
         upstream: shopify
         request: *endpoint
@@ -199,7 +199,7 @@ tools:
       watch: 720h
     reply: [id, transactions]
 
-# Amounts are minor units. A currency that is not listed is over, so a person decides.
+# Amounts are minor units. An amount in an unlisted currency exceeds the budget, so a person decides.
 budgets:
   customer_daily:
     tools: [create_refund]
@@ -212,7 +212,8 @@ budgets:
     window: 24h
     amount: {USD: 200000, EUR: 200000, GBP: 200000, JPY: 300000, KWD: 600000}
     over: hold
-  # The gateway holds a refund after an unknown one by itself. This also holds one while another is pending.
+  # The gateway already holds a refund that follows one with an unknown outcome. This budget also
+  # holds a refund while another is pending.
   one_unsettled_per_order:
     tools: [create_refund]
     per: [resource]

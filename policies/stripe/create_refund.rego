@@ -11,7 +11,7 @@ grant contains "own_charge" if ids.same(input.facts.charge.owner, input.principa
 
 grant contains "staff" if roles.has_any(input.principal, data.staff_roles)
 
-# The bank may take the money back as well.
+# In a dispute the bank may also return the money, so the customer would be paid twice.
 deny contains "charge_disputed" if input.facts.charge.disputed
 
 deny contains "not_paid" if input.facts.charge.status != "succeeded" or not input.facts.charge.captured
@@ -21,7 +21,7 @@ steps := {"ISK": 100, "UGX": 100, "BHD": 10, "JOD": 10, "KWD": 10, "OMR": 10, "T
 
 deny contains "amount_too_fine" if input.amount.minor % steps[input.amount.currency] != 0
 
-# The merchant's standing decision: these need no person.
+# The merchant has decided in advance that these refunds need no approval.
 auto_approve contains "small_and_recent" if {
 	"own_charge" in grant
 	limits.within(input.amount, data.refunds.automatic_up_to)

@@ -92,7 +92,7 @@ tools:
       currency: ${facts.charge.currency}
       at_most: ${facts.charge.refundable}
       includes_pending: true
-    # The agent chooses ticket_id, so it stops retries. The budgets below stop a hijacked agent.
+    # The agent chooses ticket_id, so unique_by only stops retries. The budgets below limit a hijacked agent.
     unique_by: [charge, ticket_id] # accept: invented-unique
     approval:
       role: supervisor
@@ -108,7 +108,7 @@ tools:
         amount: ${amount.minor}
         reason?: ${args.reason}
         metadata:
-          countersign_operation: ${operation.id} # the marker: nothing of the agent's may go here
+          countersign_operation: ${operation.id} # the lookup searches for this, so never add the agent's text to it
     outcome:
       refused: ${data.lib.stripe.refused(response)}
       retry: ${response.status in [401, 429]}
@@ -117,8 +117,8 @@ tools:
       failed: ${result.status in ["failed", "canceled"]}
       reference: ${result.id}
     reconcile:
-      # Stripe keeps a key for 24 hours. It replays a 500 under that key, and may still make the refund
-      # afterwards, so the lookup waits a day before it takes "not listed" for "not made".
+      # Stripe keeps an idempotency key for 24 hours. It replays a 500 under that key, and may still make
+      # the refund afterwards. So the lookup waits a day before it treats an unlisted refund as failed.
       resend: {within: 23h}
       lookup:
         upstream: stripe
@@ -132,10 +132,10 @@ tools:
         absent_after: 24h
       webhook:
         operation: ${event.data.object.metadata.countersign_operation}
-      watch: 720h # a bank can send a refund back for 30 days
+      watch: 720h # a bank can still return a refund up to 30 days later
     reply: [id, status, currency, amount]
 
-# Amounts are minor units. A currency that is not listed is over, so a person decides.
+# Amounts are minor units. An amount in an unlisted currency exceeds the budget, so a person decides.
 budgets:
   customer_daily:
     tools: [create_refund]
@@ -148,7 +148,8 @@ budgets:
     window: 24h
     amount: {USD: 200000, EUR: 200000, GBP: 200000, JPY: 300000, KWD: 600000}
     over: hold
-  # The gateway holds a refund after an unknown one by itself. This also holds one while another is pending.
+  # The gateway already holds a refund that follows one with an unknown outcome. This budget also
+  # holds a refund while another is pending.
   one_unsettled_per_charge:
     tools: [create_refund]
     per: [resource]

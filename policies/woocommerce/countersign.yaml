@@ -1,11 +1,11 @@
-# The operator's file: addresses, credentials and who is trusted.
+# The config file: addresses, references to credentials, and the trusted issuers and agents.
 # Relative paths are relative to this file. A secret is {env: NAME} or {file: PATH}.
 version: 1
 environment: test
 state: ./state # a folder (SQLite), or a redis:// URL
 keys: ./keys # signing keys, made on first start
 policy: ./policy
-platform_tenant: shop # its operators may pause the gateway, and its auditors read the audit
+platform_tenant: shop # this tenant's operators and auditors can act on every tenant
 
 listen:
   agents: 127.0.0.1:8080
@@ -14,7 +14,7 @@ listen:
 
 issuers:
   - url: https://login.example.com # your login server; its keys are found through OIDC discovery
-    # jwks_file: ./jwks.json # or in this file
+    # jwks_file: ./jwks.json # or read its keys from this file
     tenants: [shop] # with one tenant, tokens need not name it
     audience: countersign
     console: # tokens of the people who approve; they need the role `supervisor`
@@ -23,7 +23,7 @@ issuers:
     claims:
       roles: roles
       extra:
-        # The claim that holds this user's WordPress id
+        # The token claim that contains this user's WordPress id.
         # It decides whose orders are whose, so users must not be able to edit it.
         customer: customer_id
 
@@ -38,7 +38,7 @@ upstreams:
     timeout: 60s # a refund waits for the payment gateway
     auth: # a REST API key with Read permission
       basic: {user: {env: WOO_READ_KEY}, password: {env: WOO_READ_SECRET}}
-    write_auth: # and one with Write permission
+    write_auth: # a REST API key with Write permission
       basic: {user: {env: WOO_WRITE_KEY}, password: {env: WOO_WRITE_SECRET}}
     # The shop posts order.updated to /countersign/webhooks/woocommerce.
     # webhook: {verify: woocommerce, secret: {env: WOO_WEBHOOK_SECRET}}

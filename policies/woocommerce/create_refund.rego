@@ -19,7 +19,7 @@ deny contains "order_status" if not input.facts.order.status in {"processing", "
 
 deny contains "paid_offline" if input.facts.order.payment_method in data.refunds.offline_methods
 
-# The merchant's standing decision: these need no person.
+# The merchant has decided in advance that these refunds need no approval.
 auto_approve contains "small_and_recent" if {
 	"own_order" in grant
 	limits.within(input.amount, data.refunds.automatic_up_to)

@@ -1,4 +1,4 @@
-# How to read WooCommerce's replies. tools.yaml calls these.
+# Functions that read WooCommerce's replies, for the expressions in tools.yaml.
 package lib.woocommerce
 
 import rego.v2

@@ -12,7 +12,7 @@ resources:
       request: GET /wp-json/wc/v3/orders/${id}
     facts:
       id: ${response.body.id}
-      owner: ${response.body.customer_id} # a guest's is 0, which the rules match with nobody
+      owner: ${response.body.customer_id} # 0 for a guest's order, which the rules match with no customer
       created: ${response.body.date_created_gmt}
       currency: ${upper(response.body.currency)}
       status: ${response.body.status}
@@ -90,7 +90,7 @@ tools:
       minor: ${money.minor(args.amount, facts.order.currency)}
       currency: ${facts.order.currency}
       at_most: ${facts.order.refundable}
-    # The agent chooses ticket_id, so it stops retries. The budgets below stop a hijacked agent.
+    # The agent chooses ticket_id, so unique_by only stops retries. The budgets below limit a hijacked agent.
     unique_by: [order_id, ticket_id] # accept: invented-unique
     approval:
       role: supervisor
@@ -100,7 +100,7 @@ tools:
       request: POST /wp-json/wc/v3/orders/${args.order_id}/refunds
       json:
         amount: ${money.decimal(amount.minor, amount.currency)}
-        reason: ${operation.id} # the marker: nothing of the agent's may go here
+        reason: ${operation.id} # the lookup searches for this, so never add the agent's text to it
         api_refund: true # false would record a refund and move no money
         api_restock: false
     outcome:
@@ -122,7 +122,7 @@ tools:
         ignore: ${event.refunds == []}
     reply: [id, amount]
 
-# Amounts are minor units. A currency that is not listed is over, so a person decides.
+# Amounts are minor units. An amount in an unlisted currency exceeds the budget, so a person decides.
 budgets:
   customer_daily:
     tools: [create_refund]
@@ -135,7 +135,8 @@ budgets:
     window: 24h
     amount: {USD: 200000, EUR: 200000, GBP: 200000, JPY: 300000, KWD: 600000}
     over: hold
-  # The gateway holds a refund after an unknown one by itself. This also holds one while another is pending.
+  # The gateway already holds a refund that follows one with an unknown outcome. This budget also
+  # holds a refund while another is pending.
   one_unsettled_per_order:
     tools: [create_refund]
     per: [resource]
