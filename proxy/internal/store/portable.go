@@ -7,18 +7,17 @@ import (
 	"time"
 )
 
-// Portable is a Store whose whole content can be copied out and in.
+// Portable is a Store whose whole content can be exported and imported.
 type Portable interface {
 	Store
 
-	// Export yields everything in the store while commits go on. A later Item
-	// replaces an earlier one of the same name, and what results is each tenant's
-	// state at one instant. A log's Head comes before its entries.
+	// Export yields everything in the store, while commits continue. The same record or bucket may
+	// be yielded more than once, and the later Item replaces the earlier one. The result is each
+	// tenant's state at a single instant. A log's Head comes before its entries.
 	Export(ctx context.Context, yield func(Item) error) error
 
-	// Import fills an empty store, or returns ErrNotEmpty. If it fails, or items
-	// yields an error, no commit can build on a part of the items, and Import may
-	// be called again.
+	// Import fills an empty store, or returns ErrNotEmpty. If it fails, or items yields an error,
+	// no commit can run against the partly imported state, and Import may be called again.
 	Import(ctx context.Context, items iter.Seq2[Item, error]) error
 }
 
@@ -34,8 +33,8 @@ type Item struct {
 	Entry  *Entry
 }
 
-// Stored is a record with its places in lists and in a queue. A nil Value means
-// that it was deleted.
+// Stored is a record together with its version, lists and queue. A nil Value means that the record
+// was deleted.
 type Stored struct {
 	Put
 	Version string
@@ -48,7 +47,7 @@ type Bucket struct {
 	Amount  int64
 }
 
-// Head says that a log holds the entries after Trimmed, up to Last.
+// Head describes a log, which contains the entries numbered from Trimmed+1 to Last.
 type Head struct {
 	Trimmed  int64
 	Last     int64

@@ -1,9 +1,9 @@
 // Package store is the contract between the gateway and its durable state.
 //
-// A store knows no rule of the gateway. For each tenant it keeps opaque
-// versioned records, counters and an append-only log, and it changes them in one
-// way only: a conditional, atomic Commit. storetest holds every implementation
-// to this contract.
+// A store contains none of the gateway's rules. For each tenant it keeps opaque versioned records,
+// counters and an append-only log. The gateway changes them with an atomic Commit, which uses
+// optimistic concurrency: it applies only if the records that it checks are unchanged. Package
+// storetest tests every implementation against this contract.
 package store
 
 import (
@@ -14,48 +14,48 @@ import (
 )
 
 const (
-	// Platform is the tenant that holds what belongs to no tenant.
+	// Platform is the pseudo-tenant for the data that belongs to no tenant.
 	Platform = ""
 	// AnyTenant makes a Query span all tenants. No tenant has this name.
 	AnyTenant = "*"
-	// Shared prefixes the keys that every tenant can read and check, and only
-	// Platform writes. Such a commit returns once no tenant's commit can still
-	// pass a Check against the old version. Shared records are in no list or queue.
+	// Shared is the prefix of the keys that every tenant can read and check, but only Platform can
+	// write. A commit that writes one returns only when a Check against the old version would fail
+	// in every tenant. Shared records are in no list or queue.
 	Shared = "shared/"
-	// Identity is the shared record whose version tells one store from another. A
-	// store that finds that it has lost a part of its data deletes this record.
+	// Identity is the key of the shared record whose version distinguishes one store from another.
+	// A store deletes this record when it finds that it has lost part of its data.
 	Identity = Shared + "identity"
-	// Unbounded is the Max of an Add that always fits.
+	// Unbounded is the Max of an Add that has no limit.
 	Unbounded = -1
 )
 
-// Forever is the Until of an amount that counts until it is taken back.
+// Forever is the Until of an amount that never expires, and counts until it is subtracted again.
 var Forever = time.Unix(1<<40, 0)
 
-// Store is safe for concurrent use, by several processes at once. A read sees
-// every commit that returned before it began.
+// Store is the gateway's durable state. It is safe for concurrent use, also by several processes. A
+// read sees every commit that returned before the read began.
 type Store interface {
 	// Get returns one Record for each key, in order.
 	Get(ctx context.Context, tenant string, keys ...string) ([]Record, error)
 
-	// Commit applies all of c durably, or none of it. ErrConflict and *FullError
-	// mean none. After any other error either may be true, and the caller may
-	// at once repeat the same Commit on the same Store: one that was applied
-	// then returns nil and changes nothing.
+	// Commit applies all of c durably, or none of it. ErrConflict and *FullError mean that nothing
+	// was applied. After any other error the outcome is unknown, and the caller may immediately
+	// retry the same Commit on the same Store. If it was already applied, the retry returns nil and
+	// changes nothing.
 	Commit(ctx context.Context, c *Commit) error
 
-	// Sums returns what each counter holds at now.
+	// Sums returns the sum of each counter at the time now.
 	Sums(ctx context.Context, tenant string, now time.Time, counters ...string) ([]int64, error)
 
-	// List returns the records in a list, by descending key, then tenant.
+	// List returns a page of the records in a list, in descending order of key and then tenant.
 	List(ctx context.Context, q Query) ([]Record, error)
 
 	// Count returns the length of a list, in one tenant or in AnyTenant.
 	Count(ctx context.Context, tenant, list string) (int64, error)
 
-	// Due returns up to limit records of any tenant that are in the queue and due at
-	// now, in order of due time, tenant and key. Given an earlier result as after, it
-	// goes on from there. It claims nothing.
+	// Due returns up to limit records of any tenant that are in the queue and due at now, in order
+	// of due time, tenant and key. To get the next page, give the last result as after. Due does
+	// not reserve or remove the records, so several callers may get the same ones.
 	Due(ctx context.Context, queue string, now time.Time, after *Overdue, limit int) ([]Overdue, error)
 
 	// Logs describes the logs that were appended to by a commit whose Now is at
@@ -65,7 +65,7 @@ type Store interface {
 	// ReadLog returns up to limit entries that follow the one numbered after.
 	ReadLog(ctx context.Context, tenant string, after int64, limit int) ([]Entry, error)
 
-	// TrimLog drops the entries numbered up to through. Numbers are never reused.
+	// TrimLog deletes the entries numbered up to and including through. Numbers are never reused.
 	TrimLog(ctx context.Context, tenant string, through int64) error
 
 	// Ping fails if the store could not commit now.
@@ -94,8 +94,8 @@ type Record struct {
 	Value   []byte
 }
 
-// Commit is one atomic change within one tenant. It names each key in at most
-// one Put. Checks are judged first, then Adds, in order.
+// Commit is one atomic change within one tenant. It names each key in at most one Put. The Checks
+// are evaluated first, and then the Adds, in order.
 type Commit struct {
 	ID     string // unique to this change
 	Tenant string
@@ -106,14 +106,15 @@ type Commit struct {
 	Log    [][]byte // entries to append, each one line of text
 }
 
-// Validate reports a commit that breaks the contract. Stores refuse it whole.
+// Validate returns an error if the commit breaks the contract. A store applies no part of such a
+// commit.
 func (c *Commit) Validate() error {
 	if c.ID == "" || c.Tenant == AnyTenant {
 		return errors.New("store: a commit needs an ID and one tenant")
 	}
 	for _, put := range c.Puts {
 		if Owner(c.Tenant, put.Key) != c.Tenant {
-			return errors.New("store: only the platform writes " + put.Key)
+			return errors.New("store: only the platform may write the shared record " + put.Key)
 		}
 	}
 	return nil
@@ -125,10 +126,9 @@ type Check struct {
 	Version string
 }
 
-// Add changes a counter. A counter's sum is that of its amounts whose Until,
-// in whole seconds, is after now; so a rolling window needs no upkeep, and a
-// negative Add with the same Until takes an amount back, down to zero at most.
-// Sums are exact below 2^53.
+// Add changes a counter. A counter's sum includes only the amounts whose Until, in whole seconds,
+// is after now, so a rolling window needs no cleanup. A negative Add with the same Until takes an
+// amount back, but the total for that Until never goes below zero. Sums are exact below 2^53.
 type Add struct {
 	Counter string
 	Amount  int64
@@ -136,8 +136,7 @@ type Add struct {
 	Max     int64 // the most that the sum may be afterwards, below 2^53; or Unbounded
 }
 
-// Put replaces a record, together with its places in lists and in a queue.
-// A nil Value deletes it.
+// Put replaces a record, including which lists and which queue it is in. A nil Value deletes it.
 type Put struct {
 	Key     string
 	Value   []byte
@@ -167,10 +166,10 @@ type Entry struct {
 	Line []byte
 }
 
-// ErrConflict means that a Check did not hold.
+// ErrConflict means that a Check failed, because the record is not at the expected version.
 var ErrConflict = errors.New("store: a record has changed")
 
-// FullError means that an Add would have passed its Max.
+// FullError means that an Add would have exceeded its Max.
 type FullError struct {
 	Counter string
 }
@@ -183,7 +182,8 @@ func Refused(err error) bool {
 	return full || errors.Is(err, ErrConflict)
 }
 
-// Owner returns the tenant that holds the record which a tenant knows by key.
+// Owner returns the tenant that owns the record which a tenant reads under key. That is Platform
+// for a shared key, and the tenant itself for any other.
 func Owner(tenant, key string) string {
 	if strings.HasPrefix(key, Shared) {
 		return Platform

@@ -1,9 +1,9 @@
-// Package backup writes a store's whole content to a file, and reads it into a
-// store of any kind.
+// Package backup writes a store's whole content to a file, and restores that file into a store of
+// any kind.
 //
-// The file is JSON Lines: a header with the format's version, a line for each
-// store.Item, and a last line with the SHA-256 of all before it. Both directions
-// stream, and a file that was cut short or changed is never put into service.
+// The file is JSON Lines: a header with the format's version, one line for each store.Item, and a
+// last line with the SHA-256 of all the lines before it. Writing and restoring both stream the
+// data. A file that was truncated or changed is never put into service.
 package backup
 
 import (
@@ -35,7 +35,7 @@ type header struct {
 	Created     time.Time `json:"created"`
 }
 
-// Summary says when a backup was begun, and counts its lines that hold records and log entries.
+// Summary says when a backup was started, and how many record lines and log entries it has.
 type Summary struct {
 	Created time.Time
 	Records int
@@ -86,7 +86,7 @@ func Restore(ctx context.Context, r io.Reader, into store.Portable, environment 
 	case h.Format > format:
 		return summary, fmt.Errorf("the backup has format %d, and this release reads up to %d; use a newer release", h.Format, format)
 	case h.Environment != environment:
-		return summary, fmt.Errorf("the backup is of the environment %q, not %q", h.Environment, environment)
+		return summary, fmt.Errorf("the backup was made in the environment %q, not %q", h.Environment, environment)
 	}
 	summary.Created = h.Created
 	err = into.Import(ctx, func(yield func(store.Item, error) bool) {
@@ -107,6 +107,8 @@ type reader struct {
 	digest hash.Hash // of the lines before the current one
 }
 
+// next decodes the next line. It first adds the previous line to the digest, so that the digest
+// never includes the checksum line.
 func (r *reader) next(into any) error {
 	if r.number > 0 {
 		r.digest.Write(r.lines.Bytes())
@@ -125,7 +127,7 @@ func (r *reader) next(into any) error {
 	return nil
 }
 
-// item returns io.EOF only after a last line that vouches for all the others.
+// item returns the next item. It returns io.EOF only after a last line with the right checksum.
 func (r *reader) item() (store.Item, error) {
 	var l line
 	if err := r.next(&l); err != nil {
@@ -136,13 +138,13 @@ func (r *reader) item() (store.Item, error) {
 	case ok:
 		return item, nil
 	case l.SHA256 == "":
-		return item, fmt.Errorf("line %d of the backup is damaged: it holds nothing known", r.number)
+		return item, fmt.Errorf("line %d of the backup is damaged: it is neither an item nor a checksum", r.number)
 	case l.SHA256 != hex.EncodeToString(r.digest.Sum(nil)):
 		return item, errors.New("the backup is damaged: its checksum does not match")
 	}
 	for r.lines.Scan() {
 		if len(r.lines.Bytes()) > 0 {
-			return item, fmt.Errorf("the backup goes on after its checksum on line %d", r.number)
+			return item, fmt.Errorf("the backup has more data after its checksum on line %d", r.number)
 		}
 	}
 	return item, io.EOF

@@ -12,15 +12,15 @@ import (
 	"countersign/proxy/internal/store/backup"
 )
 
-// items is a store that holds a list of items. The real stores meet backups in storetest.
+// items is a fake store that contains a list of items. storetest tests backups of the real stores.
 type items struct {
 	store.Store
-	held []store.Item
+	list []store.Item
 	err  error
 }
 
 func (s *items) Export(_ context.Context, yield func(store.Item) error) error {
-	for _, item := range s.held {
+	for _, item := range s.list {
 		if err := yield(item); err != nil {
 			return err
 		}
@@ -33,14 +33,14 @@ func (s *items) Import(_ context.Context, all iter.Seq2[store.Item, error]) erro
 		if err != nil {
 			return err
 		}
-		s.held = append(s.held, item)
+		s.list = append(s.list, item)
 	}
 	return nil
 }
 
 func sample(t testing.TB, failure error) string {
 	var file strings.Builder
-	source := &items{err: failure, held: []store.Item{
+	source := &items{err: failure, list: []store.Item{
 		{Tenant: "acme", Record: &store.Stored{Put: store.Put{Key: "op", Value: bytes.Repeat([]byte("held"), 2000)}, Version: "1"}},
 		{Tenant: "acme", Bucket: &store.Bucket{Counter: "budget", Until: store.Forever, Amount: 500}},
 		{Tenant: "acme", Entry: &store.Entry{Seq: 1, Line: []byte("{}")}},
@@ -70,7 +70,7 @@ func TestRestoreNamesWhatIsWrong(t *testing.T) {
 		"a changed amount":    {strings.Replace(good, `"amount":500`, `"amount":5`, 1), "checksum"},
 		"a missing line":      {strings.Replace(good, lines[2], "", 1), "checksum"},
 		"an unknown line":     {lines[0] + "{}\n", "line 2 of the backup is damaged"},
-		"two backups":         {good + good, "goes on after its checksum on line 5"},
+		"two backups":         {good + good, "has more data after its checksum on line 5"},
 	} {
 		summary, err := backup.Restore(t.Context(), strings.NewReader(c.file), &items{}, "live")
 		switch {
@@ -86,8 +86,8 @@ func FuzzOnlyAWholeBackupIsRestored(f *testing.F) {
 	f.Add(sample(f, nil))
 	f.Fuzz(func(t *testing.T, file string) {
 		var into items
-		if _, err := backup.Restore(t.Context(), strings.NewReader(file), &into, "live"); err == nil && len(into.held) != 3 {
-			t.Errorf("restored %d of 3 items", len(into.held))
+		if _, err := backup.Restore(t.Context(), strings.NewReader(file), &into, "live"); err == nil && len(into.list) != 3 {
+			t.Errorf("restored %d of 3 items", len(into.list))
 		}
 	})
 }

@@ -7,8 +7,8 @@ import (
 	"countersign/proxy/internal/store"
 )
 
-// line is a store.Item as the file spells it, or the last line. The file's names
-// are fixed here, so that renaming a field in package store changes no backup.
+// line is one line of the file after the header: a store.Item, or the final checksum. The JSON
+// names are fixed here, so that renaming a field in package store does not change the format.
 type line struct {
 	Tenant name    `json:"tenant,omitempty"`
 	Record *record `json:"record,omitempty"`
@@ -45,7 +45,8 @@ type entry struct {
 	Line []byte `json:"line"`
 }
 
-// name is text with Go's escapes, because JSON would replace bytes that are not UTF-8.
+// name is a string that is written with Go's escapes, because JSON would replace bytes that are not
+// valid UTF-8.
 type name string
 
 func (n name) MarshalText() ([]byte, error) {

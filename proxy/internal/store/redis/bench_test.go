@@ -9,7 +9,8 @@ import (
 	"countersign/proxy/internal/store/sqlite"
 )
 
-// BenchmarkCommit has 16 writers a core make durable commits that are shaped like a send's claim.
+// BenchmarkCommit runs 16 writers per core. Each makes durable commits that resemble the commit
+// that claims an operation for sending.
 func BenchmarkCommit(b *testing.B) {
 	for name, open := range map[string]func(*testing.B) store.Store{
 		"redis": func(b *testing.B) store.Store { return redistest.Open(b, redistest.Options(redistest.Start(b))) },

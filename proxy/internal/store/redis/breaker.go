@@ -11,13 +11,15 @@ import (
 
 var errSilent = errors.New("redis: the server has stopped answering")
 
-// breaker fails commands at once while Redis is silent, where each would wait out
-// its timeout. A server that refuses connections needs no such help.
+// breaker is a circuit breaker. While Redis does not answer, it fails commands at once, so that
+// they do not each wait for their timeout. It is not needed for a server that refuses connections,
+// because commands then fail quickly anyway.
 type breaker struct{ open atomic.Bool }
 
 type probeKey struct{}
 
-// probe runs work whatever the breaker says, and opens the breaker if that times out.
+// probe runs work even if the breaker is open. It opens the breaker if work times out, and closes
+// it otherwise.
 func (b *breaker) probe(ctx context.Context, work func(context.Context) error) error {
 	err := work(context.WithValue(ctx, probeKey{}, true))
 	b.open.Store(errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded))

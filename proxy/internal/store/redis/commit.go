@@ -7,7 +7,8 @@ import (
 	"countersign/proxy/internal/store"
 )
 
-// receiptSeconds outlasts every try of a commit, at the longest timeout.
+// receiptSeconds is how long Redis remembers a commit's result, which makes a retry idempotent. It
+// is longer than all the retries of a commit can take, even with the longest timeout.
 const receiptSeconds = 120
 
 // Commit implements store.Store, in one round trip unless it writes a shared record.
@@ -25,12 +26,12 @@ func (s *Store) Commit(ctx context.Context, c *store.Commit) error {
 	case verdict > 0:
 		return &store.FullError{Counter: c.Adds[verdict-1].Counter}
 	case slices.ContainsFunc(c.Puts, func(put store.Put) bool { return isShared(put.Key) }):
-		return s.mirror(ctx) // a crash here leaves the copying to any replica's upkeep
+		return s.mirror(ctx) // after a crash here, any gateway's keepUp finishes the copying
 	}
 	return nil
 }
 
-// arguments lays a commit out as commit.lua takes it.
+// arguments returns a commit as the argument list that commit.lua expects.
 func (s *Store) arguments(c *store.Commit) []any {
 	args := []any{format, receiptSeconds, s.attempts.Add(1), words(c.Tenant), sortable(c.Now.Unix()), c.Now.UnixMilli()}
 	args = append(args, len(c.Checks))
@@ -56,7 +57,7 @@ func (s *Store) arguments(c *store.Commit) []any {
 func (s *Store) TrimLog(ctx context.Context, tenant string, through int64) error {
 	sh := s.shardOf(tenant)
 	for {
-		left, err := s.run(ctx, s.scripts.trim, sh.with(sh.log(tenant)), words(tenant), through, 20*share).Int64()
+		left, err := s.run(ctx, s.scripts.trim, sh.with(sh.log(tenant)), words(tenant), through, 20*batchSize).Int64()
 		if err != nil || left == 0 {
 			return err
 		}

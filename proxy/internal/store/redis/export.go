@@ -13,13 +13,13 @@ import (
 	"countersign/proxy/internal/store"
 )
 
-// watchSeconds is how long commits go on noting their writes after an export was last heard from.
+// watchSeconds is how long commits keep adding to the dirty list after an export last renewed it.
 const watchSeconds = 120
 
-// Export implements store.Portable. Redis has no snapshot for a client to read,
-// so each shard is copied as a running machine is migrated: scan it all, while
-// commits note what they write; then copy what was noted, until one read catches
-// up. That read is the shard's instant.
+// Export implements store.Portable. Redis offers clients no snapshot, so each shard is copied as in
+// the live migration of a virtual machine. The export scans the whole shard, while commits add the
+// names of the items they write to a dirty list. It then copies those items, until one read reaches
+// the end of the list. The result is the shard's state at the instant of that read.
 func (s *Store) Export(ctx context.Context, yield func(store.Item) error) error {
 	importing, err := askShards(ctx, s, s.shards, func(p goredis.Pipeliner, sh *shard) *goredis.BoolCmd {
 		return p.HExists(ctx, sh.keys[keyMeta], "import")
@@ -28,7 +28,7 @@ func (s *Store) Export(ctx context.Context, yield func(store.Item) error) error 
 		return err
 	}
 	if slices.ContainsFunc(importing, (*goredis.BoolCmd).Val) {
-		return errors.New("an import has not finished, so there is no whole state to export")
+		return errors.New("an import has not finished, so there is no complete state to export")
 	}
 	for _, sh := range s.shards {
 		e := &export{Store: s, shard: sh, yield: yield, heads: map[string]*store.Head{}}
@@ -50,7 +50,7 @@ type export struct {
 var errInterrupted = errors.New("the export was interrupted by a pause, a restart or a failover; run it again")
 
 func (e *export) copy(ctx context.Context) error {
-	before, err := e.incarnation(ctx)
+	before, err := e.runID(ctx)
 	if err != nil {
 		return err
 	}
@@ -61,29 +61,31 @@ func (e *export) copy(ctx context.Context) error {
 	if err := e.scan(ctx); err != nil {
 		return err
 	}
-	for caughtUp := false; !caughtUp; noted += share {
-		page, err := e.run(ctx, e.scripts.dirty, e.shard.keys, noted, share).StringSlice()
+	for caughtUp := false; !caughtUp; noted += batchSize {
+		page, err := e.run(ctx, e.scripts.dirty, e.shard.keys, noted, batchSize).StringSlice()
 		if err != nil {
 			return err
 		}
 		if err := e.emit(ctx, page); err != nil {
 			return err
 		}
-		caughtUp = len(page) < 2*share
+		caughtUp = len(page) < 2*batchSize
 	}
 	for tenant, head := range e.heads {
 		if err := e.copyLog(ctx, tenant, head); err != nil {
 			return err
 		}
 	}
-	// A scan's cursor means nothing to another process.
-	if after, err := e.incarnation(ctx); err != nil || after == before {
+	// A scan cursor is valid only in the Redis process that issued it, so the scan may have missed
+	// items if there was a restart or a failover.
+	if after, err := e.runID(ctx); err != nil || after == before {
 		return err
 	}
 	return errInterrupted
 }
 
-func (e *export) incarnation(ctx context.Context) (string, error) {
+// runID identifies the Redis process that now serves the shard.
+func (e *export) runID(ctx context.Context) (string, error) {
 	primary, err := e.primary(ctx, e.shard.keys[keyMeta])
 	if err != nil {
 		return "", err
@@ -92,7 +94,8 @@ func (e *export) incarnation(ctx context.Context) (string, error) {
 	return info.Item("Server", "run_id"), info.Err()
 }
 
-// watch starts or prolongs the noting of writes, and returns how many notes there are.
+// watch starts or renews the dirty list, and returns its length. It fails if the list has expired
+// since the last call, because writes may then have been missed.
 func (e *export) watch(ctx context.Context) (int64, error) {
 	reply, err := e.run(ctx, e.scripts.watch, e.shard.keys, rand.Text(), watchSeconds).StringSlice()
 	if err != nil {
@@ -107,7 +110,7 @@ func (e *export) watch(ctx context.Context) (int64, error) {
 
 func (e *export) scan(ctx context.Context) error {
 	for cursor := uint64(0); ; {
-		page, next, err := e.client.HScan(ctx, e.shard.keys[keyItems], cursor, "", share).Result()
+		page, next, err := e.client.HScan(ctx, e.shard.keys[keyItems], cursor, "", batchSize).Result()
 		if err != nil {
 			return err
 		}
@@ -118,7 +121,7 @@ func (e *export) scan(ctx context.Context) error {
 	}
 }
 
-// emit yields a page of names and values, if no write has gone unnoted so far.
+// emit yields a page of item names and values. It first checks that the dirty list has not expired.
 func (e *export) emit(ctx context.Context, page []string) error {
 	if _, err := e.watch(ctx); err != nil {
 		return err
@@ -136,7 +139,7 @@ func (e *export) emit(ctx context.Context, page []string) error {
 			e.heads[item.Tenant] = &store.Head{Last: number(h[0]), Appended: time.UnixMilli(number(h[1])), Trimmed: number(h[2])}
 			continue
 		default:
-			continue // a mirror's copy
+			continue // a mirrored copy of a shared record
 		}
 		if err := e.yield(item); err != nil {
 			return err
@@ -145,13 +148,13 @@ func (e *export) emit(ctx context.Context, page []string) error {
 	return nil
 }
 
-// copyLog needs no watching, because entries never change.
+// copyLog yields a log's head and entries. It needs no dirty list, because entries never change.
 func (e *export) copyLog(ctx context.Context, tenant string, head *store.Head) error {
 	if err := e.yield(store.Item{Tenant: tenant, Head: head}); err != nil {
 		return err
 	}
 	for after := head.Trimmed; after < head.Last; {
-		entries, err := e.ReadLog(ctx, tenant, after, int(min(share, head.Last-after)))
+		entries, err := e.ReadLog(ctx, tenant, after, int(min(batchSize, head.Last-after)))
 		if err != nil {
 			return err
 		}

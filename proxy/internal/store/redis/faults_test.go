@@ -23,7 +23,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// unknown requires an error that leaves the outcome open and names its cause.
+// unknown requires an error that names its cause and does not say whether the commit was applied.
 func unknown(t *testing.T, err error, cause string) {
 	t.Helper()
 	if err == nil || store.Refused(err) || !strings.Contains(err.Error(), cause) {
@@ -61,7 +61,7 @@ func setPause(value string) *store.Commit {
 	return &store.Commit{ID: rand.Text(), Tenant: store.Platform, Puts: []store.Put{{Key: pause, Value: []byte(value)}}}
 }
 
-// everyTenantReads fails unless tenants of all shards read this pause.
+// everyTenantReads returns an error unless tenants on all shards read want as the pause record.
 func everyTenantReads(t *testing.T, s *redis.Store, want string) error {
 	for i := range 100 {
 		found, err := s.Get(t.Context(), fmt.Sprint("tenant", i), pause)
@@ -79,7 +79,7 @@ func relayed(t *testing.T) (*redis.Store, *relay, redis.Options) {
 	o := direct
 	o.Addresses = []string{r.addr}
 	s := redistest.Open(t, o)
-	must(t, s.Commit(t.Context(), spend(1, 1))) // Redis now knows the script
+	must(t, s.Commit(t.Context(), spend(1, 1))) // loads the commit script into Redis
 	return s, r, direct
 }
 
@@ -123,7 +123,7 @@ func TestOthersFinishAPauseWhoseWriterDied(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			writer, r, direct := relayed(t)
-			cut := func(request []byte) bool { // the copies to some of the shards
+			cut := func(request []byte) bool { // drops the mirror's writes to some of the shards
 				return bytes.Contains(request, []byte("m "+pause)) && bytes.Contains(request, []byte(":{22"))
 			}
 			r.cut.Store(&cut)
@@ -143,7 +143,8 @@ func TestMirrorsHealAfterAServerLostWrites(t *testing.T) {
 	o := redistest.Options(server)
 	s := redistest.Open(t, o)
 	must(t, s.Commit(t.Context(), setPause("on")))
-	// As if a shard held a resume that the platform's shard has since lost, and another had lost the pause.
+	// Simulate lost writes: one shard has a resume that the platform's shard has since lost, and
+	// another shard has lost the pause.
 	server.Do("HSET", o.Prefix+":{3}:items", "m "+pause, "v   \noff")
 	server.Do("HINCRBY", o.Prefix+":{3}:meta", "position", int64(time.Hour/time.Microsecond))
 	server.Do("DEL", o.Prefix+":{65}:items", o.Prefix+":{65}:meta")
@@ -249,7 +250,7 @@ func TestAClusterSharesTheTenantsAndMayMoveThem(t *testing.T) {
 	}
 	for _, node := range nodes {
 		if logs := node.Do("KEYS", "*:log:*").([]any); len(logs) < 20 {
-			t.Errorf("%s holds %d of 100 tenants", node.Addr, len(logs))
+			t.Errorf("%s has %d of 100 tenants", node.Addr, len(logs))
 		}
 	}
 

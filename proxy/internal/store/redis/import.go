@@ -9,8 +9,8 @@ import (
 	"countersign/proxy/internal/store"
 )
 
-// Import implements store.Portable. Every shard is marked first and refuses
-// commits until all items are in; a later Import wipes what a failed one left.
+// Import implements store.Portable. It first marks every shard, and a marked shard refuses commits
+// until all items are written. A later Import deletes what a failed one left behind.
 func (s *Store) Import(ctx context.Context, items iter.Seq2[store.Item, error]) error {
 	token := rand.Text()
 	if err := s.reserveImport(ctx, token); err != nil {
@@ -43,8 +43,8 @@ func (s *Store) Import(ctx context.Context, items iter.Seq2[store.Item, error]) 
 	return s.eachShard(func(_ int, sh *shard) error { return flush(loads[sh], "done") })
 }
 
-// reserveImport marks and empties all shards. It looks at all of them first, so that an
-// import aimed at a state in use closes none.
+// reserveImport marks and empties all shards. It checks all of them before it marks any, so that an
+// import into a store that is in use does not block any shard.
 func (s *Store) reserveImport(ctx context.Context, token string) error {
 	err := s.eachShard(func(_ int, sh *shard) error {
 		pipe := s.client.Pipeline()
@@ -57,7 +57,8 @@ func (s *Store) reserveImport(ctx context.Context, token string) error {
 	if err != nil {
 		return err
 	}
-	// The platform's shard goes first, or its old records could be mirrored again.
+	// The platform's shard is emptied first. Otherwise its old shared records could be mirrored
+	// into a shard that was just emptied.
 	for _, sh := range append(s.shardsOf(store.Platform), s.shards...) {
 		logs, err := s.client.ZRange(ctx, sh.keys[keyLogs], 0, -1).Result()
 		if err != nil {
@@ -66,17 +67,17 @@ func (s *Store) reserveImport(ctx context.Context, token string) error {
 		for i, tenant := range logs {
 			logs[i] = sh.log(split(tenant)[0])
 		}
-		switch claimed, err := s.run(ctx, s.scripts.claim, sh.with(logs...), token).Bool(); {
+		switch reserved, err := s.run(ctx, s.scripts.reserve, sh.with(logs...), token).Bool(); {
 		case err != nil:
 			return err
-		case !claimed:
+		case !reserved:
 			return store.ErrNotEmpty
 		}
 	}
 	return nil
 }
 
-// load is the items that wait for one run of restore.lua.
+// load is a batch of one shard's items, which one run of restore.lua will write.
 type load struct {
 	*shard
 	args         []any
@@ -99,5 +100,5 @@ func (l *load) add(item store.Item) (full bool) {
 		l.bytes += len(item.Entry.Line)
 	}
 	l.items++
-	return l.items >= share || l.bytes >= 1<<20
+	return l.items >= batchSize || l.bytes >= 1<<20
 }

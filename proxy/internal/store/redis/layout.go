@@ -11,14 +11,15 @@ import (
 	"countersign/proxy/internal/store"
 )
 
-// A shard's keys, in the order in which every script takes them. Their members
-// are escaped words joined by spaces; where the score is not named it is 0, and
-// members sort by their text.
+// These constants index a shard's Redis keys, in the order in which every script receives them.
+// Fields and members are escaped words joined by spaces (see words). In a sorted set, the score is
+// 0 unless one is named below, so members sort by their text.
 const (
-	// A hash of format, import (a token while one runs), position (the mirror's
-	// stamp) and, on the platform's shard, head and spread (see mirror.go).
+	// keyMeta is a hash with the fields format, import (a token, while an import runs) and
+	// position. The platform's shard also has head and spread. mirror.go explains the last three.
 	keyMeta = iota
-	// A hash of all the data; the keys after it only index it.
+	// keyItems is a hash with all the data, and the keys after it are only indexes. It contains
+	// records (r), mirrored records (m), counter buckets (c) and log heads (l):
 	//
 	//	r TENANT KEY            VERSION EXPIRES QUEUE DUE LIST…, a newline, the value
 	//	m KEY                   the same, for a mirrored record
@@ -29,21 +30,22 @@ const (
 	keyAcross  // LIST KEY TENANT
 	keyQueues  // QUEUE DUE TENANT KEY
 	keyBuckets // c TENANT COUNTER UNTIL
-	keyLogs    // TENANT, by the time of its last entry
-	keyExpiry  // an item's name, by the time when it may go
-	keyChanges // a shared KEY, by its stamp
+	keyLogs    // TENANT, scored by the time of its log's last entry
+	keyExpiry  // an item's name, scored by the time when it may be deleted
+	keyChanges // a shared record's KEY, scored by the stamp of its last change
 	keyDirty   // a list of the items written during an export
 )
 
-// shard is the state of some tenants. Besides keys it has a stream for each
-// tenant's log, and a short-lived receipt for each commit.
+// shard is the state of a group of tenants. Besides the fixed keys above, it has a stream for each
+// tenant's log, and a short-lived receipt with the result of each commit.
 type shard struct {
 	prefix string
 	keys   []string
 }
 
-// layOut names the shards. Their number and tags are part of the format. Each tag
-// hashes to the middle of its sixteenth of the slots, so a Cluster shares them evenly.
+// layOut returns the shards with their key names. The number of shards and their hash tags are part
+// of the stored format. Each tag hashes to the middle of a different sixteenth of the hash slots,
+// so a Cluster spreads the shards evenly over its nodes.
 func layOut(prefix string) (shards []*shard) {
 	for _, tag := range []int{18, 3, 65, 223, 19, 2, 64, 222, 265, 23, 218, 49, 264, 22, 219, 48} {
 		sh := &shard{prefix: fmt.Sprintf("%s:{%d}:", prefix, tag)}
@@ -59,7 +61,7 @@ func (s *Store) shardOf(tenant string) *shard {
 	return s.shards[int(sha256.Sum256([]byte(tenant))[0])%len(s.shards)]
 }
 
-// shardsOf also takes store.AnyTenant.
+// shardsOf returns a tenant's shard, or all shards for store.AnyTenant.
 func (s *Store) shardsOf(tenant string) []*shard {
 	if tenant == store.AnyTenant {
 		return s.shards
@@ -67,15 +69,16 @@ func (s *Store) shardsOf(tenant string) []*shard {
 	return []*shard{s.shardOf(tenant)}
 }
 
-// with returns the shard's keys, and then more.
+// with returns the shard's fixed keys, followed by the given ones.
 func (sh *shard) with(more ...string) []string { return slices.Concat(sh.keys, more) }
 
-// Only the first braces in a key choose its slot, so a caller's text cannot.
+// log and receipt return key names. Redis takes the hash slot from the first braces in a key, which
+// are in the prefix, so braces in a tenant or an id cannot change the slot.
 func (sh *shard) log(tenant string) string { return sh.prefix + "log:" + words(tenant) }
 func (sh *shard) receipt(id string) string { return sh.prefix + "receipt:" + words(id) }
 
-// words escapes each part and joins them with spaces. A byte up to '!' becomes
-// '!' and two hex digits, so the results sort as the parts do.
+// words escapes each part and joins the parts with spaces. A byte up to '!' becomes '!' and two hex
+// digits, so "a b" becomes "a!20b". The results sort in the same order as the lists of parts.
 func words(parts ...string) string {
 	var joined []byte
 	for i, part := range parts {
@@ -93,7 +96,7 @@ func words(parts ...string) string {
 	return string(joined)
 }
 
-// split undoes words.
+// split is the inverse of words.
 func split(joined string) []string {
 	parts := strings.Split(joined, " ")
 	for i, part := range parts {
@@ -113,16 +116,16 @@ func split(joined string) []string {
 	return parts
 }
 
-// under returns the bounds of the members that begin with these words.
+// under returns the lexical range of the sorted-set members that begin with these words.
 func under(parts ...string) (lowest, highest string) {
 	prefix := words(parts...)
 	return "[" + prefix + " ", "(" + prefix + "!"
 }
 
-// epoch moves times so that none is negative, and a Lua number still holds them.
+// epoch is added to times so that none is negative. The sum still fits exactly in a Lua number.
 const epoch = 1 << 47
 
-// sortable spells a time in seconds or milliseconds so that text order is time order.
+// sortable formats a Unix time, in seconds or milliseconds, so that text order is time order.
 func sortable(unix int64) string { return fmt.Sprintf("%016d", min(max(unix, -epoch), 1<<52)+epoch) }
 
 func unsortable(word string) int64 { return number(word) - epoch }
@@ -139,7 +142,8 @@ func text(reply any) string {
 	return s
 }
 
-// readable names the item that a tenant reads and checks under a key.
+// readable returns the name of the item that a tenant reads and checks for a key. For a shared key,
+// that is the mirrored copy, unless the tenant is the platform.
 func readable(tenant, key string) string {
 	if store.Owner(tenant, key) != tenant {
 		return words("m", key)
@@ -147,10 +151,11 @@ func readable(tenant, key string) string {
 	return words("r", tenant, key)
 }
 
-// bucketExpiry keeps a bucket for an hour after its end, for replicas whose clocks are behind.
+// bucketExpiry returns when a bucket may be deleted. That is an hour after it stops counting, for
+// the sake of gateways whose clocks are behind.
 func bucketExpiry(until time.Time) int64 { return until.Add(time.Hour).Unix() }
 
-// encode spells a record; a deleted one is empty.
+// encode returns a record in the form that keyItems describes. A deleted record is empty.
 func encode(version string, put store.Put) []byte {
 	if put.Value == nil {
 		return []byte{}

@@ -12,14 +12,14 @@ import (
 
 func isShared(key string) bool { return strings.HasPrefix(key, store.Shared) }
 
-// mirror returns once every shard holds the shared records as they were when it
-// was called, or later. A commit can only check what is in its own slot.
+// mirror copies the shared records into every shard, because a commit can only check keys in its
+// own hash slot. When it returns, every copy is at least as new as the original was at the call.
 //
-// The originals are the platform's records. Each change gets a rising stamp, and
-// the latest is the head. A shard's position is the head as of its copy; it moves
-// only forward, with all the changes on the way, so racing writers cannot undo
-// each other, and anyone can finish for one that died. spread is a head that all
-// shards, and their replicas, were seen to hold.
+// The originals are in the platform's shard. Each change to one gets an increasing number, its
+// stamp, and the latest stamp is the head. A shard's position is the head at the time when its
+// copies were made. A position only moves forward, and brings along every change up to it. So
+// concurrent writers cannot undo each other, and any gateway can finish the work of one that
+// crashed. spread is a head that all shards, and their Redis replicas, are known to have reached.
 func (s *Store) mirror(ctx context.Context) error {
 	home := s.shardOf(store.Platform)
 	metas, err := askShards(ctx, s, s.shards, func(p goredis.Pipeliner, sh *shard) *goredis.SliceCmd {
@@ -38,8 +38,8 @@ func (s *Store) mirror(ctx context.Context) error {
 		return nil
 	}
 
-	// A shard that once had a copy and now has none has come back empty. Its position
-	// is read again, because the first reading may be older than that of spread.
+	// A shard that once had copies and now has position 0 has lost its data. The positions are read
+	// again to be sure, because they may have been read before spread was.
 	emptied := lowest == 0 && number(text(known[2])) > 0
 	if emptied {
 		if positions, err = s.metas(ctx, "position"); err != nil {

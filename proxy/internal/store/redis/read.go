@@ -26,7 +26,8 @@ func (s *Store) Get(ctx context.Context, tenant string, keys ...string) ([]store
 	defer cancel()
 	found, err := s.client.HMGet(bounded, s.shardOf(tenant).keys[keyItems], names...).Result()
 	if err == nil && tenant == store.Platform && slices.ContainsFunc(keys, isShared) {
-		// Whoever finds a pause in place may acknowledge it, though its writer died half-way.
+		// The caller may report a pause that it reads here as being in force. The pause's writer
+		// may have crashed before it reached every shard, so finish the mirroring first.
 		err = s.mirror(ctx)
 	}
 	if err != nil {
@@ -110,7 +111,7 @@ func (s *Store) Count(ctx context.Context, tenant, list string) (total int64, er
 // Due implements store.Store.
 func (s *Store) Due(ctx context.Context, queue string, now time.Time, after *store.Overdue, limit int) ([]store.Overdue, error) {
 	if limit == 0 {
-		return nil, nil // go-redis would ask for all
+		return nil, nil // go-redis treats 0 as no limit
 	}
 	lowest, _ := under(queue)
 	if after != nil {

@@ -1,12 +1,11 @@
 // Package redis keeps the gateway's state in Redis 6.2 or later: one server, a
 // group under Sentinel, or a Cluster. Any number of gateways may share it.
 //
-// Tenants are hashed to a fixed number of shards. A shard is a few keys in one
-// hash slot (layout.go), so a commit is one script, and a question about all
-// tenants is one read per shard. The scripts in lua/ know records, counters and
-// logs, and no rule of the gateway. Shared records are copied into every shard
-// (mirror.go). There is no leader: every Store does the same upkeep, and doing it
-// twice is harmless.
+// Tenants are hashed to a fixed number of shards. A shard is a few keys in one hash slot
+// (layout.go), so a commit is one Lua script, and a query over all tenants is one read per shard.
+// The scripts in lua/ handle records, counters and logs, and contain none of the gateway's rules.
+// Shared records are copied into every shard (mirror.go). There is no leader: every Store runs the
+// same background maintenance, and running it twice is harmless.
 package redis
 
 import (
@@ -29,8 +28,9 @@ import (
 const (
 	// format is the version of the layout, kept in each shard.
 	format = 1
-	// share is how many items one script handles, so that no commit waits long behind it.
-	share          = 500
+	// batchSize limits how many items one script handles, so that it does not delay commits for
+	// long.
+	batchSize      = 500
 	connections    = 64 // to each server
 	upkeepInterval = time.Second
 )
@@ -42,16 +42,16 @@ type Options struct {
 	Cluster   bool
 	Sentinel  Sentinel
 	TLS       *tls.Config
-	// Login is asked for each new connection, so a password can rotate. It may be nil.
+	// Login is called for each new connection, so that a password can be rotated. It may be nil.
 	Login func(context.Context) (username, password string, err error)
 
-	Prefix  string        // begins every key; it holds no braces
-	Confirm int           // the replicas that must hold a commit before it returns
+	Prefix  string        // the start of every key; must not contain braces
+	Confirm int           // how many Redis replicas must have a commit before it returns
 	Timeout time.Duration // for one exchange with Redis, retries included
 	Logger  *slog.Logger
 }
 
-// Sentinel names the primary that the Sentinels watch, and logs in to them.
+// Sentinel has the name of the primary that the Sentinels watch, and the login for the Sentinels.
 type Sentinel struct {
 	Master, Username, Password string
 }
@@ -70,8 +70,8 @@ type Store struct {
 
 var _ store.Portable = (*Store)(nil)
 
-// Open connects. It refuses a Redis that may evict keys or holds a newer format,
-// and logs a warning about one that may lose a commit when it stops.
+// Open connects to Redis. It refuses a Redis that may evict keys or that contains a newer format.
+// It logs a warning if Redis may lose a commit when it stops.
 func Open(ctx context.Context, o Options) (*Store, error) {
 	s := &Store{Options: o, client: connect(o), scripts: loadScripts(), shards: layOut(o.Prefix)}
 	s.client.AddHook(&s.breaker)
@@ -89,7 +89,7 @@ func connect(o Options) goredis.UniversalClient {
 		MasterName: o.Sentinel.Master, SentinelUsername: o.Sentinel.Username, SentinelPassword: o.Sentinel.Password,
 		CredentialsProviderContext: o.Login,
 
-		// A caller is waiting, and would rather hear 503 than nothing.
+		// Fail quickly: a caller is waiting, and a 503 is better than no answer.
 		ContextTimeoutEnabled: true, DialTimeout: o.Timeout, ReadTimeout: o.Timeout, DialerRetries: 1,
 		MaxRetries: 2, MaxRetryBackoff: 50 * time.Millisecond,
 
@@ -98,9 +98,9 @@ func connect(o Options) goredis.UniversalClient {
 	})
 }
 
-// keepUp notices a silent server, finishes the mirroring of a writer that died,
-// and drops what has expired. What fails is tried again at the next tick, and
-// Ping reports the cause.
+// keepUp is the background maintenance loop. It detects a server that has stopped answering,
+// finishes the mirroring of a writer that crashed, and deletes expired items. A step that fails is
+// retried at the next tick. Its error is ignored here, because Ping reports the cause.
 func (s *Store) keepUp(ctx context.Context) {
 	tick := time.NewTicker(upkeepInterval)
 	defer tick.Stop()
@@ -121,14 +121,14 @@ func (s *Store) keepUp(ctx context.Context) {
 
 func (s *Store) sweep(ctx context.Context, sh *shard) error {
 	for {
-		if n, err := s.run(ctx, s.scripts.sweep, sh.keys, format, share).Int(); err != nil || n < share {
+		if n, err := s.run(ctx, s.scripts.sweep, sh.keys, format, batchSize).Int(); err != nil || n < batchSize {
 			return err
 		}
 	}
 }
 
-// Ping implements store.Store. It writes to every shard, so that a full or
-// read-only server, or a missing replica, shows.
+// Ping implements store.Store. It writes to every shard, in order to detect a full or read-only
+// server, or a missing Redis replica.
 func (s *Store) Ping(ctx context.Context) error {
 	return s.eachShard(func(_ int, sh *shard) error {
 		return s.runConfirmed(ctx, s.scripts.ping, sh.keys, format).Err()

@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// relay stands between a store and Redis, and breaks the connections that a test chooses.
+// relay is a TCP proxy between a store and Redis. It breaks the connections that a test chooses.
 type relay struct {
 	addr, target string
 	// cut sees each request. If it returns true, the connection ends and the request goes no further.
@@ -57,7 +57,8 @@ func (r *relay) serve(client net.Conn) {
 	}
 }
 
-// cutOnce takes the first request that holds mark away from its connection, and hands it to then.
+// cutOnce cuts the connection of the first request that contains mark. It gives that request to the
+// function then, instead of sending it to Redis.
 func (r *relay) cutOnce(mark string, then func(request []byte)) {
 	var done atomic.Bool
 	cut := func(request []byte) bool {

@@ -13,7 +13,7 @@ import (
 var lua embed.FS
 
 type scripts struct {
-	commit, ping, sums, list, trim, sweep, changes, mirror, watch, dirty, claim, restore *goredis.Script
+	commit, ping, sums, list, trim, sweep, changes, mirror, watch, dirty, reserve, restore *goredis.Script
 }
 
 func loadScripts() scripts {
@@ -28,20 +28,21 @@ func loadScripts() scripts {
 	return scripts{
 		commit: load("commit"), ping: load("ping"), sums: load("sums"), list: load("list"),
 		trim: load("trim"), sweep: load("sweep"), changes: load("changes"), mirror: load("mirror"),
-		watch: load("watch"), dirty: load("dirty"), claim: load("claim"), restore: load("restore"),
+		watch: load("watch"), dirty: load("dirty"), reserve: load("reserve"), restore: load("restore"),
 	}
 }
 
-// run runs a script. The client repeats one whose answer was lost, so every script must bear that.
+// run runs a script. The client retries a script whose reply was lost, so every script must be safe
+// to run twice.
 func (s *Store) run(ctx context.Context, script *goredis.Script, keys []string, args ...any) *goredis.Cmd {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
 	return script.Run(ctx, s.client, keys, args...)
 }
 
-// runConfirmed runs a script that writes, and fails unless enough replicas hold
-// the write. WAIT speaks only for its own connection, so both go in one pipeline
-// to one server.
+// runConfirmed runs a script that writes, and fails unless enough Redis replicas confirm the write.
+// WAIT covers only the writes on its own connection, so the script and WAIT are sent in one
+// pipeline to one server.
 func (s *Store) runConfirmed(ctx context.Context, script *goredis.Script, keys []string, args ...any) *goredis.Cmd {
 	if s.Confirm == 0 {
 		return s.run(ctx, script, keys, args...)
@@ -55,8 +56,9 @@ func (s *Store) runConfirmed(ctx context.Context, script *goredis.Script, keys [
 	send := func(eval func(context.Context, goredis.Scripter, []string, ...any) *goredis.Cmd) (result, wait *goredis.Cmd) {
 		pipe := primary.Pipeline()
 		result = eval(ctx, pipe, keys, args...)
-		wait = pipe.Do(ctx, "WAIT", s.Confirm, max(s.Timeout.Milliseconds()/3, 1)) // it may be sent twice
-		_, _ = pipe.Exec(ctx)                                                      // each command holds its own error
+		// WAIT gets a third of the timeout, because the pipeline may be sent twice.
+		wait = pipe.Do(ctx, "WAIT", s.Confirm, max(s.Timeout.Milliseconds()/3, 1))
+		_, _ = pipe.Exec(ctx) // each command has its own error
 		return result, wait
 	}
 	result, wait := send(script.EvalSha)
@@ -77,7 +79,7 @@ func (s *Store) runConfirmed(ctx context.Context, script *goredis.Script, keys [
 	return result
 }
 
-// primary returns the client of the server that holds a key.
+// primary returns the client for the primary server that owns a key.
 func (s *Store) primary(ctx context.Context, key string) (*goredis.Client, error) {
 	if cluster, ok := s.client.(*goredis.ClusterClient); ok {
 		return cluster.MasterForKey(ctx, key)
@@ -106,7 +108,7 @@ func askShards[C goredis.Cmder](ctx context.Context, s *Store, shards []*shard, 
 	return answers, err
 }
 
-// metas reads a number from each shard's meta; 0 if it has none.
+// metas reads a numeric field from each shard's keyMeta hash. A missing field reads as 0.
 func (s *Store) metas(ctx context.Context, field string) ([]int64, error) {
 	answers, err := askShards(ctx, s, s.shards, func(p goredis.Pipeliner, sh *shard) *goredis.SliceCmd {
 		return p.HMGet(ctx, sh.keys[keyMeta], field)

@@ -10,18 +10,18 @@ import (
 	"countersign/proxy/internal/store"
 )
 
-// batch is one open transaction. It changes counters and logs in memory, and
-// writes each once, because its commits add to the same few over and over.
+// batch is one open transaction. It changes counters and logs in memory and writes each of them
+// once at the end, because its commits usually add to the same few.
 type batch struct {
 	*statements
-	*known
+	*cache
 	added map[bucketRef]int64
 	tails map[string]*tail
 }
 
-// known is what the writer has read or written. It holds from one transaction to
-// the next, unless one fails or another process writes.
-type known struct {
+// cache is what the writer has read or written. It stays valid from one transaction to the next,
+// unless a transaction fails or another process writes.
+type cache struct {
 	heads    map[store.Ref]head
 	counters map[store.Ref]buckets
 }
@@ -32,7 +32,8 @@ type head struct {
 	lists   string
 }
 
-// apply judges every condition before it writes, so a refusal needs no undoing.
+// apply applies one commit. It checks every condition before it writes, so a refused commit needs
+// no rollback.
 func (b *batch) apply(c *store.Commit) error {
 	if err := b.judge(c); err != nil {
 		return err
@@ -87,8 +88,8 @@ func (b *batch) judge(c *store.Commit) error {
 }
 
 func (b *batch) head(ref store.Ref) (head, error) {
-	h, known := b.heads[ref]
-	if known {
+	h, cached := b.heads[ref]
+	if cached {
 		return h, nil
 	}
 	err := b.scan(`SELECT version, lists FROM records WHERE tenant = ? AND key = ?`, []any{ref.Tenant, ref.Key}, &h.version, &h.lists)
@@ -122,7 +123,8 @@ func (b *batch) put(ref store.Ref, version string, put store.Put) error {
 	return b.exec(query, version, lists, queue, due, expires, put.Value, ref.Tenant, ref.Key)
 }
 
-// joinLists quotes each name, because a name may hold a caller's text.
+// joinLists encodes list names, one per line. It quotes each name, because a name may contain any
+// text from a caller.
 func joinLists(lists []string) string {
 	var joined []byte
 	for _, list := range lists {
@@ -157,12 +159,13 @@ func (b *batch) relist(ref store.Ref, before, after []string) error {
 	return nil
 }
 
-// sweep drops a bounded share of what has expired, so that no commit waits long behind it.
+// sweep deletes expired records and counter buckets. It deletes a limited number at a time, so that
+// it does not delay commits for long.
 func (b *batch) sweep(now time.Time) error {
-	const share = 10_000
+	const limit = 10_000
 	clear(b.counters)
 	expired, err := collect(b.statements, func(r *store.Ref) []any { return []any{&r.Tenant, &r.Key} },
-		`SELECT tenant, key FROM records WHERE expires < ? LIMIT ?`, now.Unix(), share)
+		`SELECT tenant, key FROM records WHERE expires < ? LIMIT ?`, now.Unix(), limit)
 	if err != nil {
 		return err
 	}
@@ -172,5 +175,5 @@ func (b *batch) sweep(now time.Time) error {
 		}
 	}
 	return b.exec(`DELETE FROM counters WHERE (tenant, counter, until) IN
-		(SELECT tenant, counter, until FROM counters WHERE until < ? LIMIT ?)`, now.Add(-time.Hour).Unix(), share)
+		(SELECT tenant, counter, until FROM counters WHERE until < ? LIMIT ?)`, now.Add(-time.Hour).Unix(), limit)
 }

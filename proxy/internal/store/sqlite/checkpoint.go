@@ -2,23 +2,26 @@ package sqlite
 
 import "time"
 
-// A checkpoint copies the WAL's pages into the database and syncs it, and the
-// commit that sets one off waits for it, as do all behind it. So most of the work
-// is done ahead, beside the writer, whose own checkpoint finds little left.
+// A SQLite checkpoint copies the pages of the write-ahead log (WAL) into the database and syncs it.
+// The commit that triggers a checkpoint waits for it, and so do all the commits behind that one.
+// The checkpointer therefore does most of the work early, in the background, and the writer's own
+// checkpoint has little left to do.
 const (
-	checkpointAt    = 4000 // pages in the WAL
-	checkpointAhead = 3600
+	checkpointAt    = 4000 // the WAL size, in pages, at which the writer checkpoints
+	checkpointAhead = 3600 // the number of uncopied pages at which the checkpointer starts
 
-	// SQLite syncs the database only after a pass that no commit overtook, which the
-	// first, being long, never is.
-	checkpointPasses = 3
+	// SQLite syncs the database only after a checkpoint during which no commit arrived. The first
+	// one takes too long for that, so several are run in a row.
+	checkpointRounds = 3
 
-	// Between looks at the WAL. On a full disk, each pass would copy it all again.
+	// These are the waits between checks of the WAL. The wait after a failure is long because, on a
+	// full disk, every checkpoint would copy the whole WAL again.
 	checkpointRest = 10 * time.Millisecond
 	failedRest     = time.Minute
 )
 
-// checkpointer only saves time: if it fails or falls behind, the writer does it all.
+// checkpointer runs checkpoints in the background. It is only an optimisation: if it fails or falls
+// behind, the writer does all the work.
 type checkpointer struct {
 	db      *statements
 	grown   chan struct{}
@@ -36,7 +39,7 @@ func startCheckpointer(path string) (*checkpointer, error) {
 	return c, nil
 }
 
-// poke says that the WAL has grown.
+// poke tells the checkpointer that the WAL has grown. It never blocks.
 func (c *checkpointer) poke() {
 	select {
 	case c.grown <- struct{}{}:
@@ -67,7 +70,7 @@ func (c *checkpointer) loop() {
 func (c *checkpointer) look() error {
 	var busy, pages, copied int
 	err := c.db.scan(`PRAGMA wal_checkpoint(NOOP)`, nil, &busy, &pages, &copied)
-	for pass := 0; err == nil && pages-copied >= checkpointAhead && pass < checkpointPasses; pass++ {
+	for round := 0; err == nil && pages-copied >= checkpointAhead && round < checkpointRounds; round++ {
 		err = c.db.exec(`PRAGMA wal_checkpoint(PASSIVE)`)
 	}
 	return err

@@ -7,8 +7,8 @@ import (
 	"countersign/proxy/internal/store"
 )
 
-// SQLite folds the write-ahead log into the file, and removes it, only when its
-// last connection has really closed.
+// SQLite merges the write-ahead log into the database file, and removes the log, only when its last
+// connection has really closed.
 func TestCloseLetsGoOfTheFiles(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir)
@@ -22,6 +22,6 @@ func TestCloseLetsGoOfTheFiles(t *testing.T) {
 		t.Fatal(err)
 	}
 	if files, err := os.ReadDir(dir); err != nil || len(files) != 1 {
-		t.Errorf("the folder holds %v, %v", files, err)
+		t.Errorf("the folder contains %v, %v", files, err)
 	}
 }

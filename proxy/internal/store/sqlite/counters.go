@@ -15,8 +15,8 @@ type bucketRef struct {
 }
 
 func (b *batch) counter(ref store.Ref) (buckets, error) {
-	if known, ok := b.counters[ref]; ok {
-		return known, nil
+	if cached, ok := b.counters[ref]; ok {
+		return cached, nil
 	}
 	rows, err := collect(b.statements, func(row *[2]int64) []any { return []any{&row[0], &row[1]} },
 		`SELECT until, amount FROM counters WHERE tenant = ? AND counter = ?`, ref.Tenant, ref.Key)
@@ -62,5 +62,6 @@ func (b *batch) flushCounters() (err error) {
 }
 
 func (b *batch) setBucket(counter store.Ref, until, amount int64) error {
-	return b.exec(`INSERT INTO counters VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET amount = excluded.amount`, counter.Tenant, counter.Key, until, amount)
+	return b.exec(`INSERT INTO counters VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET amount = excluded.amount`,
+		counter.Tenant, counter.Key, until, amount)
 }

@@ -10,8 +10,8 @@ import (
 	"countersign/proxy/internal/store"
 )
 
-// run is consecutive entries of one log, each after its length as a varint. What
-// one transaction appends to a log is one row.
+// run is a sequence of consecutive entries of one log, stored as one row. Each entry is preceded by
+// its length as a varint. All that one transaction appends to a log is one run.
 type run struct {
 	last  int64
 	count int64
@@ -25,7 +25,7 @@ func (r *run) push(line []byte) {
 	r.lines = append(binary.AppendUvarint(r.lines, uint64(len(line))), line...)
 }
 
-// after returns the entries that follow the one with a number.
+// after returns the run's entries whose numbers are greater than seq.
 func (r *run) after(seq int64) ([]store.Entry, error) {
 	var entries []store.Entry
 	for next, rest := r.last-r.count+1, r.lines; next <= r.last; next++ {
@@ -48,7 +48,7 @@ type tail struct {
 	appended int64
 }
 
-// spareLines are buffers that earlier transactions have grown.
+// spareLines is a pool of buffers for run.lines, reused from earlier transactions.
 var spareLines = sync.Pool{New: func() any { return new([]byte) }}
 
 func (b *batch) append(tenant string, now time.Time, line []byte) error {

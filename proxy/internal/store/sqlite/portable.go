@@ -10,8 +10,8 @@ import (
 	"countersign/proxy/internal/store"
 )
 
-// Export implements store.Portable. One read transaction is one instant, and
-// holds up no writer.
+// Export implements store.Portable. It uses one read transaction, which sees a consistent snapshot
+// and does not block the writer.
 func (s *Store) Export(ctx context.Context, yield func(store.Item) error) error {
 	tx, err := s.readers.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
 	if err != nil {
@@ -24,7 +24,10 @@ func (s *Store) Export(ctx context.Context, yield func(store.Item) error) error 
 	}{
 		{`SELECT tenant, key, version, lists, queue, due, expires, value FROM records`, one(readRecord)},
 		{`SELECT tenant, counter, until, amount FROM counters`, one(readBucket)},
-		{`SELECT tenant, coalesce((SELECT min(e.last - count) FROM entries e WHERE e.tenant = l.tenant), last), last, appended FROM logs l`, one(readHead)},
+		{
+			`SELECT tenant, coalesce((SELECT min(e.last - count) FROM entries e WHERE e.tenant = l.tenant), last), last, appended FROM logs l`,
+			one(readHead),
+		},
 		{`SELECT tenant, last, count, lines FROM entries ORDER BY tenant, last`, readEntries},
 	} {
 		rows, err := tx.QueryContext(ctx, table.query)
@@ -89,7 +92,7 @@ func readEntries(rows *sql.Rows, yield func(store.Item) error) error {
 	return err
 }
 
-// one is for a table with one item in each row.
+// one adapts a function that reads one item from each row to the form that Export needs.
 func one(read func(*sql.Rows) (store.Item, error)) func(*sql.Rows, func(store.Item) error) error {
 	return func(rows *sql.Rows, yield func(store.Item) error) error {
 		item, err := read(rows)
@@ -126,7 +129,7 @@ func (s *Store) Import(ctx context.Context, items iter.Seq2[store.Item, error]) 
 func (b *batch) restore(item store.Item) error {
 	switch {
 	case item.Record != nil:
-		defer clear(b.heads) // or it would grow with the backup
+		defer clear(b.heads) // otherwise the cache would grow with the backup
 		return b.put(store.Ref{Tenant: item.Tenant, Key: item.Record.Key}, item.Record.Version, item.Record.Put)
 	case item.Bucket != nil:
 		clear(b.counters)
@@ -141,7 +144,8 @@ func (b *batch) restore(item store.Item) error {
 	}
 }
 
-// present undoes the driver's reading of an empty BLOB as nil.
+// present turns nil into an empty slice. The driver reads an empty BLOB as nil, but a nil Value
+// means an absent record.
 func present(blob []byte) []byte {
 	if blob == nil {
 		return []byte{}

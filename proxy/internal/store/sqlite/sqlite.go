@@ -1,8 +1,8 @@
 // Package sqlite keeps the gateway's state in one SQLite file.
 //
-// One goroutine writes. It applies all the commits that are waiting in one
-// transaction, so that they share one fsync, and answers none of them before that
-// fsync returns (WAL, synchronous=FULL). Reads use connections of their own.
+// One goroutine does all the writing. It applies all the waiting commits in one transaction, so
+// that they share one fsync (group commit), and it answers none of them before that fsync returns
+// (WAL, synchronous=FULL). Reads use separate connections.
 package sqlite
 
 import (
@@ -88,7 +88,8 @@ func Open(dir string) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	// As durable as fsync, less the file's timestamps. Systems without it keep fsync.
+	// fdatasync is as durable as fsync, except for the file's timestamps. Systems that lack it keep
+	// using fsync.
 	_, _ = driver.Fdatasync(true)
 	w, err := startWriter(path)
 	if err != nil {
@@ -112,7 +113,8 @@ func connect(path string, connections int, pragmas ...string) (*sql.DB, error) {
 	return db, nil
 }
 
-// migrate brings a new file to the current format, inside a transaction.
+// migrate creates the schema in a new file, and refuses a file with a newer format. It must run
+// inside a transaction.
 func migrate(db *statements) error {
 	var found int
 	if err := db.scan(`PRAGMA user_version`, nil, &found); err != nil {
@@ -136,7 +138,7 @@ func (s *Store) Commit(ctx context.Context, c *store.Commit) error {
 	return s.writer.submit(ctx, c.ID, func(b *batch) error { return b.apply(c) })
 }
 
-// Ping implements store.Store. It writes, so that a full disk shows.
+// Ping implements store.Store. It makes a write, in order to detect a full disk.
 func (s *Store) Ping(ctx context.Context) error {
 	return s.writer.submit(ctx, "", func(b *batch) error {
 		if err := migrate(b.statements); err != nil { // a newer release may share the folder
@@ -146,5 +148,5 @@ func (s *Store) Ping(ctx context.Context) error {
 	})
 }
 
-// Close waits for the commits under way.
+// Close waits for the commits in progress, and closes the database.
 func (s *Store) Close() error { return errors.Join(s.readers.Close(), s.writer.close()) }

@@ -105,7 +105,8 @@ func TestTheWALIsCopiedBesideTheWriter(t *testing.T) {
 	s := open(t, dir)
 	for i := range megabytes {
 		key := strconv.Itoa(i)
-		if err := s.Commit(t.Context(), &store.Commit{ID: key, Tenant: "acme", Puts: []store.Put{{Key: key, Value: make([]byte, 1e6)}}}); err != nil {
+		commit := &store.Commit{ID: key, Tenant: "acme", Puts: []store.Put{{Key: key, Value: make([]byte, 1e6)}}}
+		if err := s.Commit(t.Context(), commit); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -115,7 +116,7 @@ func TestTheWALIsCopiedBesideTheWriter(t *testing.T) {
 			return
 		}
 		if err != nil || time.Now().After(deadline) {
-			t.Fatalf("the database has not taken in the WAL: %v", err)
+			t.Fatalf("the WAL was not copied into the database: %v", err)
 		}
 	}
 }

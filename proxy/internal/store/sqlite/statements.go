@@ -14,8 +14,8 @@ type connection interface {
 	Close() error
 }
 
-// statements prepares each query once. They are all short, so none takes a
-// context, which would cost the driver a goroutine for each.
+// statements is a cache of prepared statements. All the queries are quick, so none takes a context,
+// which would make the driver start a goroutine for each.
 type statements struct {
 	on       connection
 	prepared sync.Map // query → *sql.Stmt
@@ -32,8 +32,8 @@ func (s *statements) prepare(query string) (*sql.Stmt, error) {
 	return stmt, err
 }
 
-// close ends the statements first: database/sql does not track those prepared on
-// a Conn, and SQLite keeps its files open for as long as one is left.
+// close closes the statements and then the connection. database/sql does not track statements that
+// were prepared on a Conn, and SQLite keeps its files open while any statement remains.
 func (s *statements) close() (err error) {
 	for _, stmt := range s.prepared.Range {
 		err = errors.Join(err, stmt.(*sql.Stmt).Close())
@@ -49,7 +49,7 @@ func (s *statements) exec(query string, args ...any) error {
 	return err
 }
 
-// scan reads at most one row. With none, it leaves its targets as they are.
+// scan reads at most one row. If there is no row, it leaves its targets unchanged and returns nil.
 func (s *statements) scan(query string, args []any, into ...any) error {
 	stmt, err := s.prepare(query)
 	if err != nil {

@@ -19,7 +19,7 @@ const (
 	maxBatch      = 256
 	goodBatch     = 16
 	maxLinger     = 3 * time.Millisecond
-	maxKnown      = 8192
+	maxCached     = 8192
 	sweepInterval = 5 * time.Second
 	receiptLife   = 10 * time.Second
 )
@@ -46,17 +46,17 @@ type writer struct {
 
 	checkpointer *checkpointer
 
-	known       *known
+	cache       *cache
 	dataVersion int64 // changes when another connection commits
 
-	// The IDs of applied commits, in two generations. Only this process can
-	// repeat its own commit, so they need not be on disk.
+	// receipts and older are the IDs of recently applied commits, in two generations. They make a
+	// retry idempotent. Only this process can retry its own commit, so they need not be on disk.
 	receipts, older map[string]bool
 	rotated         time.Time
 }
 
-// dial takes the writer's connection. When two processes turn a new file to WAL
-// at once, SQLite refuses one of them without waiting for its busy_timeout.
+// dial opens the writer's connection, and retries while the file is busy. When two processes switch
+// a new file to WAL at once, SQLite refuses one of them without waiting for its busy_timeout.
 func dial(pool *sql.DB) (*sql.Conn, error) {
 	for deadline := time.Now().Add(5 * time.Second); ; time.Sleep(10 * time.Millisecond) {
 		conn, err := pool.Conn(context.Background())
@@ -68,8 +68,9 @@ func dial(pool *sql.DB) (*sql.Conn, error) {
 }
 
 func startWriter(path string) (*writer, error) {
-	// A larger cache is no faster: SQLite walks all of it at most commits.
-	pool, err := connect(path, 1, "journal_mode(WAL)", "synchronous(FULL)", "cache_size(-4000)", fmt.Sprintf("wal_autocheckpoint(%d)", checkpointAt))
+	// A larger page cache would not be faster, because most commits make SQLite walk all of it.
+	pool, err := connect(path, 1, "journal_mode(WAL)", "synchronous(FULL)", "cache_size(-4000)",
+		fmt.Sprintf("wal_autocheckpoint(%d)", checkpointAt))
 	if err != nil {
 		return nil, err
 	}
@@ -97,8 +98,8 @@ func startWriter(path string) (*writer, error) {
 	return w, nil
 }
 
-// submit waits for a job's outcome. Once the writer has taken the job, a
-// cancelled context no longer matters: the answer is a few milliseconds away.
+// submit gives a job to the writer and waits for the result. Once the writer has taken the job, a
+// cancelled context is ignored, because the result is only a few milliseconds away.
 func (w *writer) submit(ctx context.Context, id string, run func(*batch) error) error {
 	j := &job{id: id, run: run, done: make(chan error, 1)}
 	select {
@@ -131,9 +132,9 @@ func (w *writer) loop() {
 	}
 }
 
-// gather takes the jobs that are waiting. A transaction costs far more than a
-// commit in it, so while callers are many it lingers for more of them; a lone
-// caller never waits.
+// gather collects the waiting jobs into a batch. A transaction costs far more than one commit in
+// it. So if the last batch had several jobs, gather waits briefly for more. A lone caller never
+// waits.
 func (w *writer) gather(first *job) []*job {
 	jobs := []*job{first}
 	var linger <-chan time.Time
@@ -161,8 +162,8 @@ func (w *writer) gather(first *job) []*job {
 	return jobs
 }
 
-// commit runs jobs in one transaction. A job that is refused has written
-// nothing, so the others go on; any other error undoes them all.
+// commit runs jobs in one transaction. A job that is refused has written nothing, so the others
+// continue. Any other error rolls back all of them.
 func (w *writer) commit(jobs []*job) {
 	results := make([]error, len(jobs))
 	var applied []string
@@ -194,7 +195,8 @@ func (w *writer) commit(jobs []*job) {
 }
 
 func (w *writer) transact(fill func(*batch) error) error {
-	// SQLite would go on writing to the file that it has open, which no restart would find.
+	// If the file was removed or replaced, SQLite would keep writing to the old one that it has
+	// open, and those writes would be lost at the next restart.
 	if file, err := os.Stat(w.path); err != nil || !os.SameFile(file, w.file) {
 		return fmt.Errorf("%s has been removed or replaced; put the right state there, and restart the gateway", w.path)
 	}
@@ -212,7 +214,7 @@ func (w *writer) transact(fill func(*batch) error) error {
 		err = w.db.exec(`COMMIT`)
 	}
 	if err != nil {
-		w.known = nil
+		w.cache = nil
 		_ = w.db.exec(`ROLLBACK`) // fails only if SQLite has already rolled back
 	}
 	return err
@@ -221,10 +223,10 @@ func (w *writer) transact(fill func(*batch) error) error {
 func (w *writer) newBatch() (*batch, error) {
 	was := w.dataVersion
 	err := w.db.scan(`PRAGMA data_version`, nil, &w.dataVersion)
-	if w.known == nil || w.dataVersion != was || len(w.known.heads)+len(w.known.counters) > maxKnown {
-		w.known = &known{map[store.Ref]head{}, map[store.Ref]buckets{}}
+	if w.cache == nil || w.dataVersion != was || len(w.cache.heads)+len(w.cache.counters) > maxCached {
+		w.cache = &cache{map[store.Ref]head{}, map[store.Ref]buckets{}}
 	}
-	return &batch{w.db, w.known, map[bucketRef]int64{}, map[string]*tail{}}, err
+	return &batch{w.db, w.cache, map[bucketRef]int64{}, map[string]*tail{}}, err
 }
 
 func (w *writer) stop() error {

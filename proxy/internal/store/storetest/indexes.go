@@ -90,10 +90,11 @@ func lists(s *subject) {
 	equal(s, "the count of all tenants", s.count(store.AnyTenant, "held"), 1)
 	found, err := s.db.List(s.Context(), store.Query{Tenant: "acme", List: "done", Limit: 9})
 	s.ok(err)
-	equal(s, "the list that one joined", found, []store.Record{{Ref: store.Ref{Tenant: "acme", Key: "1"}, Version: version, Value: []byte("e")}})
+	equal(s, "the list that one joined", found,
+		[]store.Record{{Ref: store.Ref{Tenant: "acme", Key: "1"}, Version: version, Value: []byte("e")}})
 }
 
-// tenants are enough to reach every part of a store that spreads them.
+// tenants returns enough tenant names to reach every shard of a sharded store.
 func tenants() (names []string) {
 	for i := range 60 {
 		names = append(names, fmt.Sprintf("t%02d", i))
@@ -156,7 +157,7 @@ func queues(s *subject) {
 		}
 	}
 	equal(s, "pages that end among equal times", paged, s.due("ties", s.now, 1000))
-	equal(s, "how many they hold", len(paged), 3*len(tenants()))
+	equal(s, "how many they contain", len(paged), 3*len(tenants()))
 }
 
 func logs(s *subject) {

@@ -71,8 +71,9 @@ func move(from, to *subject) {
 	equal(to, "the log after a refused import", to.logs(time.Time{})["globex"], 3)
 }
 
-// exportUnderLoad commits in the middle of an export. Each commit moves a token
-// to a new record, counts and logs, so any mix of two instants shows.
+// exportUnderLoad makes commits in the middle of an export. Each commit moves a marker to a new
+// record, raises a counter and appends to the log. If the export mixed two instants, the three
+// would disagree.
 func exportUnderLoad(s *subject) {
 	filler := &store.Commit{Tenant: "acme"}
 	for i := range 3000 {
@@ -128,7 +129,7 @@ func failedImport(s *subject) {
 	equal(s, "what is left of the first attempt", s.count("acme", "part")+int64(len(s.entries("acme", 0, 9))), 0)
 }
 
-// interrupted is a store whose export stops now and then for other work.
+// interrupted is a store whose export calls work after every 100 items.
 type interrupted struct {
 	store.Portable
 	work func()

@@ -24,7 +24,8 @@ func sharedRecords(s *subject) {
 			stale := &store.Commit{Tenant: tenant, Checks: []store.Check{{Key: pause, Version: old}}}
 			equal(s, tenant+" checks the old version", peer.try(stale), store.ErrConflict)
 			peer.commit(&store.Commit{Tenant: tenant, Checks: []store.Check{{Key: pause, Version: version}}})
-			equal(s, tenant+" reads", peer.get(tenant, pause), store.Record{Ref: store.Ref{Tenant: tenant, Key: pause}, Version: version, Value: put.Value})
+			want := store.Record{Ref: store.Ref{Tenant: tenant, Key: pause}, Version: version, Value: put.Value}
+			equal(s, tenant+" reads", peer.get(tenant, pause), want)
 		}
 		old = version
 	}
@@ -32,7 +33,7 @@ func sharedRecords(s *subject) {
 	equal(s, "the platform's other records", s.get("acme", "private").Version, "")
 }
 
-// race runs work in several goroutines, split over two processes.
+// race runs work in several goroutines, split over two stores that stand for two processes.
 func (s *subject) race(workers int, work func(s *subject, worker int) error) {
 	peers := []*subject{s, s.peer()}
 	errs := make([]error, workers)

@@ -55,7 +55,7 @@ func checks(s *subject) {
 	}
 }
 
-// everything is a commit that touches every kind of state.
+// everything returns a commit that touches every kind of state.
 func (s *subject) everything(tenant string) *store.Commit {
 	return &store.Commit{
 		Tenant: tenant,
@@ -65,7 +65,7 @@ func (s *subject) everything(tenant string) *store.Commit {
 	}
 }
 
-// footprint counts what everything leaves behind.
+// footprint measures each kind of state that the commit from s.everything changes.
 func (s *subject) footprint(tenant string) [5]int64 {
 	return [5]int64{
 		int64(len(s.get(tenant, "op").Value)), s.sum(tenant, "spent", s.now), s.count(tenant, "held"),
@@ -111,9 +111,12 @@ func invalidCommits(s *subject) {
 	equal(s, "the value", s.get("acme", "a").Value, nil)
 }
 
-// odd holds names that a store might take for its own syntax, in ascending order.
+// odd returns names that a store might mistake for its own syntax, in ascending order.
 func odd() []string {
-	return []string{"\x00", "\n", " ", "!", "!20", "%", "a", "a\x00b", "a\nb", "a b", "a!", "a:b", "a\\nb", "{a}", "}{", "é", "\U0010FFFFz", "\xff\xfe"}
+	return []string{
+		"\x00", "\n", " ", "!", "!20", "%", "a", "a\x00b", "a\nb", "a b", "a!", "a:b", "a\\nb",
+		"{a}", "}{", "é", "\U0010FFFFz", "\xff\xfe",
+	}
 }
 
 // putOdd uses each odd name as tenant, key, list, queue, counter and log entry.
@@ -155,7 +158,7 @@ func oddNames(s *subject) {
 }
 
 func largeCommit(s *subject) {
-	const n = 9000 // more than Lua passes in one call
+	const n = 9000 // more arguments than Lua allows in one call
 	big := bytes.Repeat([]byte("x"), 4<<20)
 	c := &store.Commit{Tenant: "acme", Puts: []store.Put{{Key: "big", Value: big}}}
 	for i := range n {

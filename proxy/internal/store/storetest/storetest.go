@@ -1,5 +1,5 @@
-// Package storetest is the one test that holds every store to the contract in
-// package store. What passes it can stand behind the gateway.
+// Package storetest is the conformance suite for the contract in package store. The gateway can run
+// on any store that passes it.
 package storetest
 
 import (
@@ -11,12 +11,11 @@ import (
 	"countersign/proxy/internal/store"
 )
 
-// Fresh makes an empty state, and returns a function that opens it. Each call
-// of that function stands for another process, and closes its store when the
-// test ends.
+// Fresh creates an empty state, and returns a function that opens it. Each call of that function
+// stands for another process. The stores that it returns are closed when the test ends.
 type Fresh func(t *testing.T) (open func() store.Portable)
 
-// Run tests an implementation.
+// Run runs the whole suite against one implementation.
 func Run(t *testing.T, fresh Fresh) {
 	for name, test := range map[string]func(*subject){
 		"records":                   records,
@@ -62,7 +61,7 @@ func newSubject(t *testing.T, fresh Fresh) *subject {
 	return &subject{T: t, db: open(), open: open, fresh: fresh, now: time.Now().Truncate(time.Second)}
 }
 
-// peer is the same state as another process sees it.
+// peer opens the same state again, as another process would.
 func (s *subject) peer() *subject {
 	peer := *s
 	peer.db = s.open()

@@ -1,8 +1,8 @@
--- One store.Commit. Returns 0 if it is applied, -1 for a failed check, or the
--- number of the add that does not fit.
+-- Applies one store.Commit. Returns 0 if it was applied, -1 if a check failed, or the position
+-- (from 1) of the add that would exceed its maximum.
 --
--- Redis does not undo a script that fails, so nothing after the first write can:
--- that write is the one which a full, read-only or lonely server refuses.
+-- Redis does not roll back a script that fails, so nothing may fail after the first write. A server
+-- that is full, read-only or short of replicas refuses that first write.
 local receipt, log = KEYS[11], KEYS[12]
 local format, life, attempt, tenant, now, millis = arg(), arg(), arg(), arg(), arg(), tonumber(arg())
 local checks, adds, puts, lines = group(2), group(5), group(2), group(1)
@@ -24,8 +24,9 @@ local function judge()
   return 0
 end
 
--- An applied commit stays applied. A refusal stands for the attempts up to its
--- own, so that one which was delayed on the way cannot undo the answer.
+-- The receipt makes retries safe. An applied commit is not applied again. A refusal also answers
+-- every attempt with the same or a lower number. Otherwise an earlier attempt that was delayed in
+-- the network could be applied after the caller was told that the commit was refused.
 local seen = split(redis.call('GET', receipt) or '')
 if seen[1] == '0' or (seen[2] and tonumber(attempt) <= tonumber(seen[2])) then
   redis.call('EXPIRE', receipt, life) -- a write, so that this connection's WAIT covers the first attempt

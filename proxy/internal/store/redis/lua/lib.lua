@@ -1,4 +1,4 @@
--- What every script begins with. layout.go describes the keys and their members.
+-- This file is prepended to every script. layout.go describes the keys and their members.
 local meta, items, lists, across, queues, buckets, logs, expiry, changes, dirty = unpack(KEYS, 1, 10)
 
 local taken = 0
@@ -7,7 +7,7 @@ local function arg()
   return ARGV[taken]
 end
 
--- group takes a count, and then that many tuples of the given width.
+-- group reads a count from ARGV, and then that many tuples of the given width.
 local function group(width)
   local tuples = {}
   for i = 1, tonumber(arg()) do
@@ -17,7 +17,8 @@ local function group(width)
   return tuples
 end
 
--- Lua would write a large number with an exponent, and drop digits.
+-- digits formats a whole number. By default, Lua would write a large one with an exponent and lose
+-- digits.
 local function digits(n) return string.format('%.0f', n) end
 
 local function split(text)
@@ -28,7 +29,7 @@ end
 
 local function header(record) return split(string.sub(record, 1, string.find(record, '\n', 1, true) - 1)) end
 
--- fetch is HMGET for more names than Lua can pass in one call.
+-- fetch is HMGET on items. It works in batches, because Lua limits the arguments of one call.
 local function fetch(names)
   local values = {}
   for first = 1, #names, 1000 do
@@ -39,7 +40,8 @@ local function fetch(names)
   return values
 end
 
--- set writes an item or deletes it, and says whether it came or went by that.
+-- set writes an item, or deletes it if value is false. It returns true if the item was created or
+-- deleted, and false if it was only updated or was already absent.
 local function set(name, value)
   redis.call('RPUSHX', dirty, name) -- the list exists only during an export
   return (value and redis.call('HSET', items, name, value) or redis.call('HDEL', items, name)) == 1
@@ -50,14 +52,15 @@ local function micros()
   return time[1] * 1e6 + time[2]
 end
 
--- stamp notes that a shared record has changed. Stamps follow the clock, so that
--- a server which has lost its last writes does not hand out the same ones again.
+-- stamp records that a shared record has changed. Stamps are based on the clock, so that a server
+-- that has lost its last writes does not issue the same stamps again.
 local function stamp(key)
   local head = digits(math.max(micros(), (redis.call('HGET', meta, 'head') or 0) + 1))
   redis.call('HSET', meta, 'head', head)
   redis.call('ZADD', changes, head, key)
 end
 
+-- index adds a record's entries to the indexes, or removes them if present is false.
 local function index(name, record, present)
   local function mark(key, score, member)
     if present then redis.call('ZADD', key, score, member) else redis.call('ZREM', key, member) end
@@ -81,7 +84,7 @@ local function put(name, record)
   local shared = string.match(name, '^r  (shared/.*)$')
   if shared then
     stamp(shared)
-    if record == '' then -- its stamp stays a week, for shards that were away
+    if record == '' then -- keep the deletion's stamp for a week, for shards that were unreachable
       redis.call('ZADD', expiry, digits(micros() / 1e6 + 604800), 'm ' .. shared)
     else
       redis.call('ZREM', expiry, 'm ' .. shared)
@@ -89,7 +92,7 @@ local function put(name, record)
   end
 end
 
--- fill sets what a bucket holds, and when it may be dropped.
+-- fill sets a bucket's amount, and the time when the bucket may be deleted.
 local function fill(name, amount, expires)
   if not set(name, amount > 0 and digits(math.min(amount, 2 ^ 62))) then return end
   if amount > 0 then
@@ -110,6 +113,7 @@ local function sum(counter, now)
   return total
 end
 
+-- head returns a log's last entry number, the time of its last append, and its last trimmed number.
 local function head(tenant)
   local h = split(redis.call('HGET', items, 'l ' .. tenant) or '0 -inf 0')
   return tonumber(h[1]), tonumber(h[2]), tonumber(h[3])

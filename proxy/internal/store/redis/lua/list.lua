@@ -1,4 +1,5 @@
--- A page of a list in one tenant or across the shard: each name, then its record.
+-- Returns a page of a list, for one tenant or the whole shard: each item's name, and then its
+-- record.
 local all, max, min, limit = arg() == '1', arg(), arg(), arg()
 local names, page = {}, {}
 for i, member in ipairs(redis.call('ZREVRANGEBYLEX', all and across or lists, max, min, 'LIMIT', 0, limit)) do

@@ -1,4 +1,4 @@
--- Takes a shard's mirror from one position to a later one, and never back.
+-- Updates a shard's copies of the shared records, and moves its position forward, never back.
 local from, to, copies = tonumber(arg()), arg(), group(2)
 local position = tonumber(redis.call('HGET', meta, 'position') or 0)
 if position < from then return redis.error_reply('ERR a shard has just lost writes') end

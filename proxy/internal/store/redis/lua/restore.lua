@@ -1,7 +1,8 @@
--- Writes items of a backup. KEYS goes on with the log of each entry among them.
+-- Writes a batch of items from a backup. After the fixed keys, KEYS has the log's key for each log
+-- entry in the batch, in order.
 local token, log = arg(), 10
 if redis.call('HGET', meta, 'import') ~= token then return redis.error_reply('ERR another import has taken over') end
-redis.call('HSET', meta, 'pinged', digits(micros())) -- first, because a full server refuses it
+redis.call('HSET', meta, 'pinged', digits(micros())) -- the first write, so that a full server refuses the script here
 while taken < #ARGV do
   local kind = arg()
   if kind == 'record' then

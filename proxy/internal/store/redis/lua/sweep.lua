@@ -1,9 +1,10 @@
--- Drops a share of what has expired by the server's clock, and returns how much.
-local format, share = arg(), arg()
+-- Deletes a batch of the items that have expired by the server's clock, and returns how many.
+local format, limit = arg(), arg()
 if unusable(format) then return 0 end
-local names = redis.call('ZRANGEBYSCORE', expiry, '-inf', '(' .. digits(math.floor(micros() / 1e6)), 'LIMIT', 0, share)
+local names = redis.call('ZRANGEBYSCORE', expiry, '-inf', '(' .. digits(math.floor(micros() / 1e6)), 'LIMIT', 0, limit)
 for _, name in ipairs(names) do
-  redis.call('ZREM', expiry, name) -- first, because a full server allows it, and then the rest
+  -- ZREM comes first. A full server allows it, and then allows the script's other writes too.
+  redis.call('ZREM', expiry, name)
   local kind = string.sub(name, 1, 1)
   if kind == 'r' then
     put(name, '')

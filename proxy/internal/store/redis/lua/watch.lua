@@ -1,4 +1,5 @@
--- Starts the dirty list, or joins another export's. Returns its token and length.
+-- Starts the dirty list, or joins the one that another export started. Returns the list's token,
+-- which is its first element, and its length.
 local token, life = arg(), arg()
 if redis.call('EXISTS', dirty) == 0 then redis.call('RPUSH', dirty, token) end
 redis.call('EXPIRE', dirty, life)

@@ -68,7 +68,7 @@ func Sentinel(t testing.TB) *Group {
 	return g
 }
 
-// URL is the value of `state` that names the Sentinels.
+// URL returns the value of `state` in a config file that points at the Sentinels.
 func (g *Group) URL() string {
 	return "redis://" + strings.Join(Options(g.Sentinels...).Addresses, ",")
 }

@@ -1,5 +1,5 @@
-// Package redistest starts real Redis servers on loopback for tests. Each is
-// durable as a production one must be, and ends with its test.
+// Package redistest starts real Redis servers on loopback for tests. Each has the durability
+// settings that production needs, and is stopped when its test ends.
 package redistest
 
 import (
@@ -68,8 +68,8 @@ func launch(t testing.TB, settings []string, args ...string) *Server {
 	return nil
 }
 
-// freePort stays below the ports that the system gives to clients, so that a
-// killed server finds its own still free. A Cluster's bus takes the one 10000 above.
+// freePort returns an unused port below the ephemeral range, so that no client takes it while its
+// server is killed and restarted. A Cluster node also uses the port 10000 higher, for its bus.
 func freePort() int {
 	for {
 		port := 10_000 + rand.IntN(10_000)
@@ -140,7 +140,7 @@ func (s *Server) Do(args ...any) any {
 	return reply
 }
 
-// Await repeats a command until its reply, as text, holds want.
+// Await repeats a command until its reply, as text, contains want.
 func (s *Server) Await(want string, args ...any) {
 	s.t.Helper()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(25 * time.Millisecond) {
@@ -149,15 +149,15 @@ func (s *Server) Await(want string, args ...any) {
 			return
 		}
 		if time.Now().After(deadline) {
-			s.t.Fatalf("%s: %v never held %q:\n%s", s.Addr, args, want, reply)
+			s.t.Fatalf("%s: %v never returned %q:\n%s", s.Addr, args, want, reply)
 		}
 	}
 }
 
-// URL is the value of `state` that names the server.
+// URL returns the value of `state` in a config file that points at the server.
 func (s *Server) URL() string { return "redis://" + s.Addr }
 
-// Options name an empty state on the servers, apart from that of any other call.
+// Options returns options for an empty store on the servers. Each call picks a new key prefix.
 func Options(servers ...*Server) redis.Options {
 	o := redis.Options{Prefix: fmt.Sprintf("test%x", rand.Uint64()), Timeout: time.Minute, Logger: slog.New(slog.DiscardHandler)}
 	for _, s := range servers {
@@ -166,7 +166,7 @@ func Options(servers ...*Server) redis.Options {
 	return o
 }
 
-// Open opens a store until the test ends.
+// Open opens a store, and closes it when the test ends.
 func Open(t testing.TB, o redis.Options) *redis.Store {
 	t.Helper()
 	s, err := redis.Open(t.Context(), o)
