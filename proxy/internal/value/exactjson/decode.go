@@ -1,8 +1,8 @@
-// Package exactjson reads and writes JSON without changing what it says.
+// Package exactjson reads and writes JSON without changing its meaning.
 //
-// A value is nil, a bool, a string, a json.Number, a []any or an Object. Numbers
-// keep their digits, and text that two parsers could read differently (a
-// repeated key, invalid UTF-8, trailing data) is an error.
+// A value is nil, a bool, a string, a json.Number, a []any or an Object. Numbers keep their digits,
+// and are never converted to floats. Text that two parsers could read differently (a repeated key,
+// invalid UTF-8, trailing data) is an error.
 package exactjson
 
 import (
@@ -19,17 +19,17 @@ import (
 // Object is a JSON object.
 type Object = map[string]any
 
-// Limits bounds the shape of a document.
+// Limits bounds the depth and size of a document.
 type Limits struct {
 	Depth  int // nested objects and lists
 	Items  int // members of one object or list
-	Values int // in the whole document; 0 for any number
+	Values int // values in the whole document; 0 for no limit
 }
 
 // Generous are the limits for documents that an upstream wrote.
 var Generous = Limits{Depth: 128, Items: 100_000, Values: 500_000}
 
-// ErrTooLarge marks a well-formed document that is past its Limits.
+// ErrTooLarge marks a well-formed document that exceeds its Limits.
 var ErrTooLarge = errors.New("past the limit")
 
 var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
@@ -37,17 +37,18 @@ var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 // Decode parses one JSON value. A leading byte order mark is ignored (RFC 8259, 8.1).
 func Decode(data []byte, limits Limits) (any, error) { return DecodePart(data, limits, nil, nil) }
 
-// DecodePart checks a whole document, and builds only the members that keep
-// selects. As it goes, it tells reserve about how many more bytes it has built, and
-// stops at an error from that. Either may be nil.
+// DecodePart validates a whole document, but builds only the members that keep selects. As it
+// builds, it calls reserve with an estimate of the bytes allocated since the last call, and stops
+// if reserve returns an error. Both keep and reserve may be nil.
 func DecodePart(data []byte, limits Limits, keep *Selection, reserve func(bytes int64) error) (any, error) {
 	return decode(data, &decoder{limits: limits, reserve: reserve}, keep)
 }
 
-// About what Go allocates, beyond the text of a value or a key.
+// These constants estimate memory use, in bytes.
 const (
+	// valueCost is roughly what Go allocates for a value or a key, in addition to its text.
 	valueCost = 48
-	// ObjectCost is that of a map with any member at all.
+	// ObjectCost is roughly what Go allocates for a map that is not empty.
 	ObjectCost = 320
 	// reserveStep is how much is built between two calls of reserve.
 	reserveStep = 32 << 10
@@ -57,7 +58,7 @@ type decoder struct {
 	*jsontext.Decoder
 	data    []byte
 	limits  Limits
-	shallow bool // what is below the top level is left Raw
+	shallow bool // leave nested objects and lists as Raw
 	reserve func(bytes int64) error
 
 	values  int
@@ -80,7 +81,7 @@ func decode(data []byte, d *decoder, keep *Selection) (any, error) {
 	return value, d.pay(0)
 }
 
-// pay reserves what has been built, once that is more than least.
+// pay reserves the memory for what was built since the last reservation, if that exceeds least.
 func (d *decoder) pay(least int64) error {
 	unpaid := d.unpaid
 	if unpaid <= least || d.reserve == nil {
@@ -90,7 +91,7 @@ func (d *decoder) pay(least int64) error {
 	return d.reserve(unpaid)
 }
 
-// next reads a token, and counts what it costs.
+// next reads a token, and counts the memory that it costs.
 func (d *decoder) next(build bool) (jsontext.Token, error) {
 	start := d.InputOffset()
 	token, err := d.ReadToken()
@@ -109,7 +110,7 @@ func (d *decoder) next(build bool) (jsontext.Token, error) {
 	return token, d.pay(reserveStep)
 }
 
-// value reads one value. Without build it only checks it.
+// value reads one value. If build is false, it only validates the value.
 func (d *decoder) value(keep *Selection, build bool) (any, error) {
 	if kind := d.PeekKind(); build && d.shallow && d.StackDepth() > 0 && (kind == '{' || kind == '[') {
 		return d.raw()

@@ -12,11 +12,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Encode writes a value with sorted keys, no spaces, and each number as it is spelt.
+// Encode returns a value as JSON with sorted keys and no spaces. Numbers keep their original text.
 func Encode(value any) []byte { return appendValue(make([]byte, 0, 256), value, false) }
 
-// Canonical is Encode with each number in the spelling that Number gives it, so
-// equal values have equal bytes. Unlike RFC 8785, it never rounds.
+// Canonical is like Encode, but normalises each number with Number, so that equal values have equal
+// bytes. Unlike RFC 8785, it never rounds.
 func Canonical(value any) []byte { return appendValue(make([]byte, 0, 256), value, true) }
 
 // Equal reports whether two values are the same, comparing numbers by value.
@@ -61,7 +61,7 @@ func appendValue(out []byte, value any, canonical bool) []byte {
 	case Raw:
 		return appendValue(out, v.Decode(), canonical)
 	}
-	panic(fmt.Sprintf("exact: %T is not a JSON value", value))
+	panic(fmt.Sprintf("exactjson: %T is not a JSON value", value))
 }
 
 func appendObject(out []byte, object Object, canonical bool) []byte {

@@ -2,33 +2,34 @@ package exactjson
 
 import "math"
 
-// Raw is an object or a list that has been checked, and not yet built. A request
-// is decoded one level at a time, so that a field which is stripped costs nothing.
+// Raw is an object or a list that has been validated but not yet decoded. A request is decoded one
+// level at a time, so that a field that is stripped takes no extra memory.
 type Raw struct {
 	text []byte
-	// Cost is about how many bytes it would take up if all of it were built.
+	// Cost is roughly how many bytes the value would take up if it were fully decoded.
 	Cost int64
 }
 
-// DecodeTop is Decode for the top level only: the objects and lists inside it are
-// left Raw. They share their bytes with data.
+// DecodeTop is like Decode, but decodes only the top level. Nested objects and lists are returned
+// as Raw values, which share their bytes with data.
 func DecodeTop(data []byte, limits Limits) (any, error) {
 	return decode(data, &decoder{limits: limits, shallow: true}, nil)
 }
 
-// Open builds one more level.
+// Open decodes one more level of the value.
 func (r Raw) Open() any {
 	value, _ := DecodeTop(r.text, checked)
 	return value
 }
 
-// Decode builds all of it.
+// Decode decodes the whole value.
 func (r Raw) Decode() any {
 	value, _ := Decode(r.text, checked)
 	return value
 }
 
-// RawCost returns what the Raw members of an object would take up if they were built.
+// RawCost returns roughly how many bytes an object's Raw members would take up if they were
+// decoded.
 func RawCost(object Object) (bytes int64) {
 	for _, member := range object {
 		raw, _ := member.(Raw)
@@ -37,5 +38,5 @@ func RawCost(object Object) (bytes int64) {
 	return bytes
 }
 
-// checked are the limits for text that has already passed others.
+// checked sets no limits. It is for text that was already checked against the real ones.
 var checked = Limits{Depth: math.MaxInt, Items: math.MaxInt}

@@ -1,16 +1,17 @@
 package exactjson
 
-// Selection is a tree of paths into a value. A key under a list means that key in
-// each item. The zero Selection selects nothing, and a nil one everything.
+// Selection is a set of paths into a JSON value, stored as a tree. Where a path meets a list, it
+// continues in each item, so "items", "id" selects the id of every item. The zero Selection selects
+// nothing, and a nil one selects everything.
 type Selection struct {
 	all    bool
 	fields map[string]*Selection
 }
 
-// Add selects all that is at a path.
+// Add selects the whole value at a path.
 func (s *Selection) Add(path ...string) { s.at(path).all = true }
 
-// Merge selects all that another Selection does.
+// Merge adds everything that other selects to s.
 func (s *Selection) Merge(other *Selection) {
 	if s.all = s.all || other.isAll(); s.all {
 		return
@@ -35,7 +36,8 @@ func (s *Selection) at(path []string) *Selection {
 
 func (s *Selection) isAll() bool { return s == nil || s.all }
 
-// member returns what is selected of an object's member, and whether anything is.
+// member returns the selection within an object's member, and whether the member is selected at
+// all.
 func (s *Selection) member(key string) (*Selection, bool) {
 	if s.isAll() {
 		return nil, true
@@ -44,7 +46,7 @@ func (s *Selection) member(key string) (*Selection, bool) {
 	return below, selected
 }
 
-// Cut returns what is selected of a value, and whether anything is.
+// Cut returns the selected parts of a value, and whether anything in it is selected.
 func (s *Selection) Cut(value any) (any, bool) {
 	if s.isAll() || s.fields == nil {
 		return value, s.isAll()

@@ -9,13 +9,14 @@ import (
 	"github.com/shopspring/decimal"
 )
 
-// MaxNumberLength bounds the text of a number that is computed with. With the
-// two-digit exponent, it keeps 1e999999999 from costing a gigabyte.
+// MaxNumberLength limits the text of a number that is used in arithmetic. The exponent is also
+// limited, to two digits. Otherwise a number such as 1e999999999 would take a gigabyte to expand.
 const MaxNumberLength = 64
 
 var numberSyntax = regexp.MustCompile(`^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?$`)
 
-// Decimal parses text that spells a JSON number within the limits above.
+// Decimal parses a JSON number of at most MaxNumberLength bytes, with an exponent of at most two
+// digits.
 func Decimal(text string) (decimal.Decimal, bool) {
 	if len(text) > MaxNumberLength || !numberSyntax.MatchString(text) {
 		return decimal.Decimal{}, false
@@ -24,8 +25,8 @@ func Decimal(text string) (decimal.Decimal, bool) {
 	return d, err == nil
 }
 
-// Number returns the one spelling of a number's value: no exponent, and no
-// trailing zeros in the fraction.
+// Number returns the canonical form of a number: no exponent, and no trailing zeros in the
+// fraction. For example, 10.50 and 1.05e1 both become 10.5.
 func Number(text string) (json.Number, bool) {
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil && strconv.FormatInt(n, 10) == text {
 		return json.Number(text), true

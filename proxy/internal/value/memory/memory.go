@@ -1,9 +1,9 @@
-// Package memory bounds what the requests and replies under way take up once they
-// are decoded, which can be fifty times their size as text.
+// Package memory limits the memory that requests and replies in progress take up once they are
+// decoded, which can be fifty times their size as text.
 //
-// Each call has a lease, which travels in its context. Whoever is about to build
-// something large reserves it first. If the Budget has no room, the call waits for
-// a moment and is then refused. Small calls never touch the Budget.
+// Each call has a lease, which is carried in its context. Code that is about to build something
+// large reserves the memory first. If the Budget has no room, the call waits briefly and is then
+// refused. Small calls never use the Budget.
 package memory
 
 import (
@@ -16,8 +16,10 @@ import (
 )
 
 const (
-	// free is what a call can use without asking. limits.concurrent_calls bounds the sum of that.
-	free     = 128 << 10
+	// free is how many bytes a call can use without drawing on the Budget. The total over all calls
+	// is bounded by limits.concurrent_calls.
+	free = 128 << 10
+	// patience is the longest that a reservation waits for room.
 	patience = 3 * time.Second
 )
 
@@ -27,10 +29,11 @@ var ErrFull = &problem.Problem{
 	Detail: "The gateway is busy with other large requests or replies. Nothing was done; try again in a second.",
 }
 
-// Budget is safe for concurrent use. One tenant can take half of it.
+// Budget is the memory that all calls share. One tenant can take at most half of it. It is safe for
+// concurrent use.
 //
-// One call at a time may overdraw it. So a call that is larger than the whole
-// budget can still run, and calls that each hold a part cannot block each other for ever.
+// One call at a time may overdraw the budget. This lets a call that is larger than the whole budget
+// run, and prevents a deadlock between calls that have each reserved a part and need more.
 type Budget struct {
 	limit int64
 
@@ -41,53 +44,59 @@ type Budget struct {
 	freed     chan struct{} // closed, and replaced, when memory is given back
 }
 
-// NewBudget returns a budget of so many bytes.
+// NewBudget returns a budget of limit bytes.
 func NewBudget(limit int64) *Budget {
 	return &Budget{limit: limit, byTenant: map[string]int64{}, freed: make(chan struct{})}
 }
 
-// lease is what one call holds. It may have several goroutines.
+// lease is the memory that one call has reserved. Several goroutines of the call may use it at
+// once.
 type lease struct {
-	budget  *Budget
-	tenant  string
-	holders atomic.Int32
-	asked   atomic.Int64 // in all
+	budget *Budget
+	tenant string
+	users  atomic.Int32 // the call itself, and each Prolong that has not ended
+	asked  atomic.Int64 // the total bytes reserved, including the free allowance
 
-	within, beyond int64 // of what is past free, inside and outside the limit; under budget.mu
+	// within and beyond split the bytes above the free allowance into those that fit in the budget
+	// and those that overdraw it. budget.mu guards them.
+	within, beyond int64
 }
 
 type leaseKey struct{}
 
-// Lease gives a call a lease. End gives back all that it has reserved.
+// Lease returns a context with a new lease for one call. Calling end releases all that the call has
+// reserved.
 func (b *Budget) Lease(ctx context.Context, tenant string) (_ context.Context, end func()) {
 	l := &lease{budget: b, tenant: tenant}
-	l.holders.Store(1)
+	l.users.Store(1)
 	return context.WithValue(ctx, leaseKey{}, l), l.end
 }
 
-// leaseOf returns nil for a context without one, whose memory is not counted.
+// leaseOf returns the context's lease. It returns nil if there is none, and memory is then not
+// counted.
 func leaseOf(ctx context.Context) *lease {
 	l, _ := ctx.Value(leaseKey{}).(*lease)
 	return l
 }
 
-// Prolong keeps a call's lease for work that goes on after its answer.
+// Prolong keeps a call's lease alive for work that continues after the call is answered. That work
+// must call end when it is done.
 func Prolong(ctx context.Context) (end func()) {
 	l := leaseOf(ctx)
 	if l == nil {
 		return func() {}
 	}
-	l.holders.Add(1)
+	l.users.Add(1)
 	return l.end
 }
 
 func (l *lease) end() {
-	if l.holders.Add(-1) == 0 {
+	if l.users.Add(-1) == 0 {
 		l.release(l.asked.Load())
 	}
 }
 
-// Reserve adds to a call's lease, or returns ErrFull.
+// Reserve adds bytes to a call's lease. It waits briefly for room, and then returns ErrFull.
 func Reserve(ctx context.Context, bytes int64) error {
 	if l := leaseOf(ctx); l != nil && !l.reserve(ctx, bytes, false) {
 		return ErrFull
@@ -95,8 +104,8 @@ func Reserve(ctx context.Context, bytes int64) error {
 	return nil
 }
 
-// Insist is Reserve for the reply to a write, which must be read whatever it
-// costs. It waits for room too, and then goes on without.
+// Insist is like Reserve, but never fails: if there is still no room after the wait, it overdraws
+// the budget. It is for the reply to a write, which must be read whatever it costs.
 func Insist(ctx context.Context, bytes int64) error {
 	if l := leaseOf(ctx); l != nil {
 		l.reserve(ctx, bytes, true)
@@ -111,7 +120,8 @@ func Release(ctx context.Context, bytes int64) {
 	}
 }
 
-// Mark returns a function that gives back all that the call reserves from now on.
+// Mark returns a function that releases everything that the call has reserved since Mark was
+// called.
 func Mark(ctx context.Context) (rewind func()) {
 	l := leaseOf(ctx)
 	if l == nil {
@@ -131,7 +141,7 @@ func (l *lease) reserve(ctx context.Context, bytes int64, insist bool) bool {
 	}
 	wait := patience
 	if deadline, ok := ctx.Deadline(); ok {
-		wait = min(wait, time.Until(deadline)/2) // the reply still has to be read
+		wait = min(wait, time.Until(deadline)/2) // leave time to read the reply
 	}
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
@@ -151,13 +161,14 @@ func (l *lease) reserve(ctx context.Context, bytes int64, insist bool) bool {
 	return granted
 }
 
-// take covers all that the lease has asked for, or returns a channel to wait on.
+// take draws on the budget for all that the lease has asked for. If there is no room, it returns a
+// channel that is closed when memory is released.
 func (l *lease) take(force bool) (granted bool, freed <-chan struct{}) {
 	b := l.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch lacking := l.asked.Load() - free - l.within - l.beyond; {
-	case lacking <= 0, l.holders.Load() == 0: // nobody would give it back for a call that has ended
+	case lacking <= 0, l.users.Load() == 0: // if the call has ended, nobody would release the memory
 	case b.used+lacking <= b.limit && b.byTenant[l.tenant]+lacking <= b.limit/2:
 		l.move(lacking)
 	case b.overdrawn == nil:

@@ -1,5 +1,5 @@
-// Package money converts between the decimals that shops write and the integer
-// minor units that the gateway counts in. Nothing here passes through a float.
+// Package money converts between the decimals that shops write and the integer minor units that the
+// gateway counts in. It never uses floating point.
 package money
 
 import (
@@ -13,7 +13,7 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// Amount is what a call moves.
+// Amount is the money that a call moves.
 type Amount struct {
 	Minor    int64  `json:"minor"`
 	Currency string `json:"currency"` // upper case
@@ -24,10 +24,10 @@ type Amount struct {
 // String returns the amount as a person reads it: "10.25 USD".
 func (a Amount) String() string { return format(a.Minor, a.Exponent) + " " + a.Currency }
 
-// Currencies overrides ISO 4217's decimal places for the upper-case codes that
-// a provider counts differently. The zero value is plain ISO 4217.
+// Currencies maps upper-case currency codes to their decimal places, for the currencies in which a
+// provider differs from ISO 4217. The zero value is plain ISO 4217.
 //
-// Its errors never repeat an input, because they reach the audit.
+// The errors of its methods never quote an input, because they end up in the audit log.
 type Currencies map[string]int
 
 // Exponent returns the decimal places of a currency, in any letter case.
@@ -63,7 +63,7 @@ func (c Currencies) Floor(text, code string) (int64, error) {
 	return toInt(units.Floor())
 }
 
-// Decimal writes minor units with all the places of their currency: "10.50".
+// Decimal formats minor units with all the decimal places of their currency, such as "10.50".
 func (c Currencies) Decimal(minor int64, code string) (string, error) {
 	places, err := c.Exponent(code)
 	return format(minor, places), err

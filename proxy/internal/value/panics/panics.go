@@ -1,7 +1,7 @@
-// Package panics keeps a bug in one piece of work from ending the whole process.
+// Package panics keeps a bug in one piece of work from crashing the whole process.
 //
-// net/http does that for the goroutine of a request. Every other goroutine that
-// handles a caller's, a shop's or an author's data needs Catch.
+// net/http already recovers from a panic in a request's goroutine. Every other goroutine that
+// handles data from a caller, a shop or a policy author must use Catch.
 package panics
 
 import (
@@ -10,8 +10,8 @@ import (
 	"runtime/debug"
 )
 
-// Catch runs work, and returns a panic in it as an error that holds the stack.
-// The panic's value is left out unless it is the runtime's, since it might quote an argument.
+// Catch runs work, and turns a panic into an error that includes the stack trace. The panic's value
+// might quote a call's arguments, so it is left out unless it is a runtime error.
 func Catch(work func() error) (err error) {
 	defer func() {
 		switch cause := recover().(type) {

@@ -1,5 +1,5 @@
-// Package problem is the vocabulary of refusals: every code that a caller can
-// receive, and the one place that maps a code to its HTTP status.
+// Package problem defines every error code that a caller can receive. It is the only place that
+// maps a code to its HTTP status.
 package problem
 
 import (
@@ -12,7 +12,7 @@ import (
 // Code names a kind of refusal. Callers branch on it, so it never changes.
 type Code string
 
-// The codes.
+// These are all the codes that a caller can receive.
 const (
 	InvalidArguments     Code = "invalid_arguments"
 	MalformedRequest     Code = "malformed_request"
@@ -68,8 +68,8 @@ type Field struct {
 	Message string `json:"message"`
 }
 
-// Problem is a refusal as the caller sees it. What the caller must not learn
-// goes to the audit instead.
+// Problem is a refusal as the caller sees it. Details that the caller must not learn go to the
+// audit log instead.
 type Problem struct {
 	Code        Code     `json:"code"`
 	Detail      string   `json:"detail"`
@@ -88,8 +88,8 @@ func New(code Code, format string, args ...any) *Problem {
 
 func (p *Problem) Error() string { return string(p.Code) + ": " + p.Detail }
 
-// From returns a copy of the problem in err, stamped with the request's id. Any
-// other error is the gateway's own failure, and its text stays private.
+// From returns a copy of the Problem in err, with the request's id set. Any other error is the
+// gateway's own failure. It becomes a generic Unavailable problem, so that its text stays private.
 func From(err error, requestID string) *Problem {
 	p := Problem{Code: Unavailable, Detail: "The gateway cannot take this request now. Try again shortly."}
 	if known, ok := errors.AsType[*Problem](err); ok {
@@ -105,7 +105,7 @@ func Is(err error, code Code) bool {
 	return ok && p.Code == code
 }
 
-// MarshalJSON writes the RFC 9457 document.
+// MarshalJSON writes the problem as an RFC 9457 problem details document.
 func (p *Problem) MarshalJSON() ([]byte, error) {
 	type members Problem
 	status := p.Code.Status()

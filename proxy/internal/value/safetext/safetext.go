@@ -1,6 +1,6 @@
-// Package safetext makes text safe for a person to judge. A character that takes
-// no room, moves the cursor or turns the direction of writing can make a screen
-// say something other than what is sent, so each is spelt out as <U+202E>.
+// Package safetext makes untrusted text safe to show to a person. A character that is invisible,
+// moves the cursor or changes the writing direction can make the screen show something other than
+// what is sent. Each such character is replaced by its code point, such as <U+202E>.
 package safetext
 
 import (
@@ -14,11 +14,11 @@ import (
 // Text returns s on one line, with every hidden character spelt out.
 func Text(s string) string { return join(parts(s, "")) }
 
-// Lines is Text that keeps line feeds and tabs.
+// Lines is like Text, but keeps line feeds and tabs.
 func Lines(s string) string { return join(Parts(s)) }
 
-// Parts yields Lines in pieces, and says of each whether it spells out a hidden
-// character, so that a page can mark it.
+// Parts yields the result of Lines in pieces. The boolean is true for a piece that stands for a
+// hidden character, so that a web page can highlight it.
 func Parts(s string) iter.Seq2[string, bool] { return parts(s, "\n\t") }
 
 func parts(s, kept string) iter.Seq2[string, bool] {
@@ -46,8 +46,8 @@ func parts(s, kept string) iter.Seq2[string, bool] {
 	}
 }
 
-// hidden covers what is not printable, and what Unicode calls printable but
-// draws as nothing: fillers, variation selectors and the blank symbols.
+// hidden reports whether a character is not printable, or is printable according to Unicode but is
+// drawn as nothing: fillers, variation selectors and blank symbols.
 func hidden(r rune) bool {
 	const brailleBlank, objectReplacement, nullNotehead = 0x2800, 0xFFFC, 0x1D159
 	return !unicode.IsPrint(r) || r == brailleBlank || r == objectReplacement || r == nullNotehead ||

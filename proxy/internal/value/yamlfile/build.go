@@ -54,8 +54,9 @@ func (b *builder) fill(n *Node, from *yaml.Node, depth int) error {
 	return nil
 }
 
-// plainValue makes an unquoted decimal a number. Anything else, such as 007 or
-// 0x1F, stays text: reading it in another base would change an id or a limit.
+// plainValue returns an unquoted scalar as a boolean, a decimal number or text. Other number
+// formats, such as 007 or 0x1F, stay text, because reading them in another base would change an id
+// or a limit.
 func plainValue(from *yaml.Node) any {
 	if from.Tag == "!!bool" {
 		return strings.EqualFold(from.Value, "true")
@@ -102,7 +103,7 @@ func (b *builder) fillMapping(n *Node, from *yaml.Node, depth int) error {
 			sources = []*Node{child}
 		}
 		if slices.ContainsFunc(sources, func(source *Node) bool { return !source.IsMapping() }) {
-			return errors.New("<< merges keys and values, such as <<: *name")
+			return errors.New("<< merges keys and values, so it needs a mapping or a list of mappings, such as <<: *name")
 		}
 		merged = append(merged, sources...)
 	}
@@ -114,8 +115,8 @@ func (b *builder) fillMapping(n *Node, from *yaml.Node, depth int) error {
 	return nil
 }
 
-// unspaced reads an entry such as the one in {USD:100} as the key and value that
-// its author meant. For any other entry the value that it returns is nil.
+// unspaced splits an entry that lacks the space after its colon, as in {USD:100}, into the key and
+// value that its author meant. For any other entry it returns a nil value.
 func unspaced(key, value *yaml.Node) (string, *yaml.Node) {
 	name, rest, found := strings.Cut(key.Value, ":")
 	if !found || !isPlain(key) || !isNull(value) || value.Value != "" {

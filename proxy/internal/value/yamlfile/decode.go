@@ -17,9 +17,9 @@ type Unmarshaler interface {
 	UnmarshalNode(*Node)
 }
 
-// Decode fills a struct by its `yaml` tags, keeping defaults for absent keys.
-// A *Node field receives its node unread; the one tagged "-" receives the
-// struct's own. The tag option "required" reports a missing key.
+// Decode fills a struct according to its `yaml` tags. A field keeps its default if its key is
+// absent. A *Node field receives its node undecoded, and a *Node field tagged "-" receives the node
+// of the struct itself. With the tag option "required", a missing key is reported as a mistake.
 func (n *Node) Decode(into any) { n.decode(reflect.ValueOf(into).Elem()) }
 
 func (n *Node) decode(v reflect.Value) {
@@ -59,7 +59,7 @@ func (n *Node) decode(v reflect.Value) {
 	}
 }
 
-// misread reports something that cannot be understood.
+// misread reports a key or a value that cannot be understood, and sets Report.Misread.
 func (n *Node) misread(format string, args ...any) {
 	n.report.Misread = true
 	n.Errorf(format, args...)
@@ -138,14 +138,14 @@ func (n *Node) decodeScalar(v reflect.Value) {
 	}
 }
 
-// OneOf reports a value that is given and is not among the choices.
+// OneOf reports a mistake if the node has a value that is not among the choices.
 func (n *Node) OneOf(choices ...string) {
 	if n.kind == scalar && !slices.Contains(choices, n.text) {
 		n.misread("%q is not known%s", n.text, Suggest(n.text, choices))
 	}
 }
 
-// Version reports a file whose `version` this release cannot read.
+// Version reports a mistake if the file has a `version` that this release cannot read.
 func (n *Node) Version(newest int) {
 	at, known := n.Key("version"), "version 1"
 	if newest > 1 {

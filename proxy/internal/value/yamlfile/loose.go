@@ -10,12 +10,11 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// parseLoose reads text that the standard parser refuses, such as {tools:[a]} or a
-// comment with no space before it. It returns nil if it cannot read it either.
+// parseLoose reads text that the standard parser refuses, such as {tools:[a]} or a comment with no
+// space before it. It returns nil if it cannot read the text either.
 //
-// Files of version 1 may be written like that, and stored policy versions must
-// load for ever. Nothing else uses this parser, because it reads {a: [user:42]} as
-// a list of objects.
+// Version 1 files may be written like that, and stored policy versions must always remain loadable.
+// This parser is only a fallback, because it misreads {a: [user:42]} as a list of objects.
 func parseLoose(text string) (documents []*yaml.Node) {
 	tokens := lexer.Tokenize(text)
 	if tooDeep(tokens) {
@@ -37,7 +36,8 @@ func parseLoose(text string) (documents []*yaml.Node) {
 	return documents
 }
 
-// tooDeep reports brackets that nest past the limit, before the parser pays for them.
+// tooDeep reports whether brackets nest deeper than maxDepth. It runs before the parser, for which
+// deep nesting is expensive.
 func tooDeep(tokens token.Tokens) bool {
 	depth := 0
 	return slices.ContainsFunc(tokens, func(t *token.Token) bool {
@@ -51,7 +51,7 @@ func tooDeep(tokens token.Tokens) bool {
 	})
 }
 
-// looseTree turns that parser's tree into the standard parser's.
+// looseTree converts the loose parser's syntax tree into the standard parser's nodes.
 type looseTree struct {
 	anchors map[string]*yaml.Node
 	broken  bool // an alias has no anchor

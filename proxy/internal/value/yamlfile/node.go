@@ -1,6 +1,6 @@
-// Package yamlfile reads the YAML that people write. It keeps every value's
-// line and every number's digits, and reports all mistakes together, each with
-// its place and, for a misspelt key, the nearest known one.
+// Package yamlfile reads hand-written YAML files. It keeps every value's line number and every
+// number's exact digits. It reports all mistakes together, each with its position and, for a
+// misspelt key, the most similar known key.
 package yamlfile
 
 import (
@@ -47,13 +47,13 @@ func (n *Node) Path() string { return n.path }
 // Present reports whether the node is in the file and is not null.
 func (n *Node) Present() bool { return n != nil && n.kind != absent }
 
-// IsMapping reports whether the node holds keys and values.
+// IsMapping reports whether the node is a mapping of keys to values.
 func (n *Node) IsMapping() bool { return n != nil && n.kind == mapping }
 
 // IsSequence reports whether the node is a list.
 func (n *Node) IsSequence() bool { return n != nil && n.kind == sequence }
 
-// Require reports each of the keys that the mapping lacks.
+// Require reports a mistake for each of the keys that is missing, null or an empty string.
 func (n *Node) Require(keys ...string) {
 	for _, key := range keys {
 		if child := n.Key(key); !child.Present() || (child.kind == scalar && child.text == "") {

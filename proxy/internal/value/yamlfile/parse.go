@@ -13,17 +13,17 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// The limits of one file. Aliases count each time they are used.
+// These are the limits for one file. An alias counts each time that it is used.
 const (
 	MaxBytes = 4 << 20
 	maxDepth = 64
 	maxNodes = 500_000
 )
 
-// Text returns a file's text the same way whichever editor saved it: UTF-8,
-// without a byte order mark, with LF line ends.
+// Text normalises a file's content, whichever editor saved it, to UTF-8 with LF line endings and no
+// byte order mark.
 func Text(data []byte) []byte {
-	text, _, _ := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data) // these decoders replace, and never fail
+	text, _, _ := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data) // never fails: invalid bytes are replaced
 	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 }
 
@@ -47,7 +47,7 @@ func Parse(name string, data []byte, report *Report) *Node {
 	var b builder
 	for _, document := range slices.DeleteFunc(documents, isNull) {
 		if root.Present() {
-			report.Add(Pos{name, document.Line}, "a second YAML document starts here; the file takes one")
+			report.Add(Pos{name, document.Line}, "a second YAML document starts here; the file may have only one")
 			return nil
 		}
 		if err := b.fill(root, document, 0); err != nil {

@@ -7,16 +7,17 @@ import (
 	"unicode/utf8"
 )
 
-// Text that is copied from a web page or a chat brings along characters that look
-// like spaces, and the fence that marked it as code.
+// Text that is pasted from a web page or a chat often includes characters that only look like
+// spaces, and Markdown code fences. This file detects both.
 
-// falseSpace matches what looks like a space, or like nothing, and is not white
-// space to a parser.
+// falseSpace matches a character that looks like a space or is invisible, but that a parser does
+// not treat as white space.
 const falseSpace = `([\x{a0}\x{2000}-\x{200b}\x{202f}\x{2060}\x{3000}\x{feff}])`
 
 var (
 	anyFalseSpace = regexp.MustCompile(falseSpace)
-	// In these places it stands for a separator. Between two words it is only text.
+	// misplacedSpace matches a false space where a separator was probably meant: at the start or
+	// the end, after a colon, or before a comment. Between two words, a false space is just text.
 	misplacedSpace = regexp.MustCompile(`(?:^|:)` + falseSpace + `|` + falseSpace + `(?:$|#)`)
 )
 
@@ -29,15 +30,16 @@ func describeSpace(space string) string {
 	return fmt.Sprintf("this line has %s (%U), which is read as part of a word; replace it with a plain space", name, r)
 }
 
-// Pasted looks through a file that could not be parsed for the marks of pasting,
-// of which a parser's own message says nothing useful.
+// Pasted searches a file that could not be parsed for a code fence or a false space. A parser's own
+// error message does not help with either.
 func Pasted(name, text string) (finding Finding, found bool) {
 	for i, line := range strings.Split(text, "\n") {
 		at := Pos{name, i + 1}
 		if strings.HasPrefix(line, "```") || strings.HasPrefix(line, "~~~") {
-			return Finding{at, "this line is a Markdown code fence, which is not part of the file; delete it and its partner"}, true
+			return Finding{at, "this line is a Markdown code fence, which is not part of the file; delete the opening and closing fences"}, true
 		}
-		// What follows a quote or a "#" may be a string or a comment, where anything goes.
+		// The text after a quote or a "#" may be a string or a comment, where any character is
+		// allowed.
 		code := line[:strings.IndexAny(line+"#", "#\"'`")]
 		if space := anyFalseSpace.FindString(code); space != "" && !found {
 			finding, found = Finding{at, describeSpace(space)}, true
@@ -46,7 +48,7 @@ func Pasted(name, text string) (finding Finding, found bool) {
 	return finding, found
 }
 
-// doubtSpaces looks at an unquoted key or value.
+// doubtSpaces records a doubt if an unquoted key or value has a misplaced false space.
 func (n *Node) doubtSpaces(text string) {
 	if match := misplacedSpace.FindStringSubmatch(text); match != nil {
 		n.report.Doubt(n.Pos, "%s", describeSpace(match[1]+match[2]))

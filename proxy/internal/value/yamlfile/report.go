@@ -22,7 +22,7 @@ func (p Pos) String() string {
 	return fmt.Sprintf("%s:%d", p.File, p.Line)
 }
 
-// Finding is one thing to tell a file's author.
+// Finding is a message for a file's author about one position in the file.
 type Finding struct {
 	Pos
 	Message string
@@ -30,29 +30,29 @@ type Finding struct {
 
 func (f Finding) String() string { return f.Pos.String() + ": " + f.Message }
 
-// Report collects mistakes, so that an author hears of all of them at once.
+// Report collects mistakes, so that an author sees all of them at once.
 type Report struct {
 	Findings []Finding
-	// Doubts are about text that can be read, but perhaps not as its author meant. A
-	// file of version 1 loads in spite of them.
+	// Doubts are warnings about text that can be read, but perhaps not as its author meant. A
+	// version 1 file loads in spite of them.
 	Doubts []Finding
 	// Misread means that a key or a value was not understood, and so was left out.
 	Misread bool
 }
 
-// Doubt records a doubt, once.
+// Doubt records a doubt, unless the same one is already recorded.
 func (r *Report) Doubt(at Pos, format string, args ...any) {
 	if doubt := (Finding{at, fmt.Sprintf(format, args...)}); !slices.Contains(r.Doubts, doubt) {
 		r.Doubts = append(r.Doubts, doubt)
 	}
 }
 
-// RefuseDoubts makes a mistake of each doubt.
+// RefuseDoubts turns every doubt into a mistake.
 func (r *Report) RefuseDoubts() {
 	r.Findings, r.Doubts = append(r.Findings, r.Doubts...), nil
 }
 
-// Add records a mistake, once.
+// Add records a mistake, unless the same one is already recorded.
 func (r *Report) Add(at Pos, format string, args ...any) {
 	finding := Finding{at, fmt.Sprintf(format, args...)}
 	if !slices.Contains(r.Findings, finding) {
@@ -60,8 +60,9 @@ func (r *Report) Add(at Pos, format string, args ...any) {
 	}
 }
 
-// Err returns the report, in file order, as an error; or nil if it has no mistake.
-// The doubts are then listed too, since they may be the mistakes' cause.
+// Err returns nil if the report has no mistakes. Otherwise it returns the report as an error,
+// sorted by file and line. The error lists the doubts too, because they may have caused the
+// mistakes.
 func (r *Report) Err() error {
 	if len(r.Findings) == 0 {
 		return nil
@@ -81,8 +82,9 @@ func (r *Report) Error() string {
 	return strings.Join(lines, "\n")
 }
 
-// Suggest returns the end of a message about a name that is not among the known
-// ones: the nearest of them, or a list when none is near.
+// Suggest returns a hint to append to a message about an unknown name. The hint gives the most
+// similar known name. If that is not a close match and there are few known names, it also lists
+// them.
 func Suggest(name string, known []string) string {
 	const listed = 20
 	if len(known) == 0 {

@@ -13,7 +13,7 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// asJSON returns what a file says, or its mistakes.
+// asJSON returns a YAML file's content as JSON, or the mistakes in it.
 func asJSON(text string) string {
 	var report yamlfile.Report
 	root := yamlfile.Parse("f.yaml", []byte(text), &report)
@@ -89,11 +89,13 @@ func TestWhatIsNotOneDocumentIsRefusedAtItsLine(t *testing.T) {
 
 func TestLooseSpellingsOfVersion1AreReadAndDoubted(t *testing.T) {
 	for text, want := range map[string]string{
-		`{USD:100, EUR:"5", blocked: [user:42]}`:                            `{"EUR":"5","USD":100,"blocked":["user:42"]}`,
-		"a: &x {tools:[b], c:{d: true, e: ~}}\nf: {<<: *x, tools: !!str 1}": `{"a":{"c":{"d":true,"e":null},"tools":["b"]},"f":{"c":{"d":true,"e":null},"tools":"1"}}`,
-		"a: [1, '2']#note\nb: |\n  3\n":                                     `{"a":[1,"2"],"b":"3\n"}`,
-		"%YAML 1.2\n---\na: 1":                                              `{"a":1}`,
-		`{"a": "\ud83d\ude00"}`:                                             `{"a":"😀"}`,
+		`{USD:100, EUR:"5", blocked: [user:42]}`: `{"EUR":"5","USD":100,"blocked":["user:42"]}`,
+		"a: [1, '2']#note\nb: |\n  3\n":          `{"a":[1,"2"],"b":"3\n"}`,
+		"%YAML 1.2\n---\na: 1":                   `{"a":1}`,
+		`{"a": "\ud83d\ude00"}`:                  `{"a":"😀"}`,
+
+		"a: &x {tools:[b], c:{d: true, e: ~}}\nf: {<<: *x, tools: !!str 1}": `{"a":{"c":{"d":true,"e":null},"tools":["b"]},` +
+			`"f":{"c":{"d":true,"e":null},"tools":"1"}}`,
 	} {
 		var report yamlfile.Report
 		root := yamlfile.Parse("f.yaml", []byte(text), &report)
