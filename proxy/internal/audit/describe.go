@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Describe words a verdict with its reasons, whatever their order: "deny (a, b)".
+// Describe formats a verdict with its reasons in sorted order, such as "deny (a, b)".
 func Describe(verdict string, reasons []string) string {
 	verdict = cmp.Or(verdict, "no decision")
 	if len(reasons) == 0 {

@@ -1,11 +1,11 @@
-// Package audit is the gateway's account of what it decided and did.
+// Package audit defines the records of what the gateway decided and did.
 //
-// A Record is one line of JSON in its tenant's log. It is committed together
-// with the change that it describes, and before any reply. It never holds a
-// token, a credential or free text: those are left out or masked.
+// A Record is one line of JSON in its tenant's log. It is committed together with the change that
+// it describes, and before any reply. It never contains a token, a credential or free text: those
+// are left out or masked.
 //
-// A Seal chains and signs records. Package trail writes seals and exports;
-// package proof checks them.
+// A Seal adds records to a hash chain and signs them. Package auditlog writes seals and exports,
+// and package verify checks them.
 package audit
 
 import (
@@ -20,19 +20,19 @@ import (
 	"countersign/proxy/internal/value/money"
 )
 
-// Format is the version of a Record.
+// Format is the version of the format of records and seals.
 const Format = 1
 
 // Event says what a record is about.
 type Event string
 
-// The events.
+// These are the events that a Record can have.
 const (
 	Decision    Event = "decision"    // a call, or a queued operation decided again
-	Token       Event = "token"       // an exchange
+	Token       Event = "token"       // a token exchange
 	Approval    Event = "approval"    // a person approved or rejected
-	Send        Event = "send"        // a write was claimed, and leaves next
-	Observation Event = "observation" // a reply, a lookup or a deadline showed something
+	Send        Event = "send"        // a write was claimed, and is about to be sent
+	Observation Event = "observation" // a reply, a lookup or a deadline gave news of a write's outcome
 	Change      Event = "change"      // an operation expired, was cancelled or was invalidated
 	Operator    Event = "operator"    // a pause, a revocation, a pin, a resolution
 	Webhook     Event = "webhook"     // a provider's event arrived
@@ -47,7 +47,7 @@ func Events() []string {
 	}
 }
 
-// The verdicts of a Decision, Token or Approval.
+// These are the verdicts of a Decision, Token or Approval record.
 const (
 	Allow  = "allow"
 	Hold   = "hold"
@@ -58,18 +58,19 @@ const (
 // Recheck is the Action of a Decision about an operation that is already stored.
 const Recheck = "recheck"
 
-// Correction is the Action of an Observation in which a late sender overturns a failure.
+// Correction is the Action of an Observation in which a late sender shows that an operation marked
+// as failed did happen.
 const Correction = "correction"
 
-// Record is one entry. Each event fills the fields that apply to it.
+// Record is one entry of an audit log. Each event fills the fields that apply to it.
 type Record struct {
 	Format  int       `json:"v"`
-	Time    time.Time `json:"time"` // when the rules were asked, if they were; otherwise that of the commit
+	Time    time.Time `json:"time"` // when the policy was evaluated, if it was; otherwise the commit's time
 	Event   Event     `json:"event"`
 	Request string    `json:"request_id,omitempty"`
 	Tenant  string    `json:"tenant"`
 
-	// For whom an agent acted.
+	// The user and the agents that acted for them.
 	Issuer      string   `json:"issuer,omitempty"`
 	Subject     string   `json:"subject,omitempty"`
 	Agents      []string `json:"agents,omitempty"`
@@ -78,11 +79,11 @@ type Record struct {
 	Task        string   `json:"task,omitempty"`
 	Scopes      []string `json:"scopes,omitempty"`
 
-	// What a new token may do.
+	// The limits of a newly issued token.
 	Bounds  *identity.Task `json:"task_bounds,omitempty"`
 	Expires time.Time      `json:"expires_at,omitzero"`
 
-	// What was asked. Everything from Args to Environment is masked policy input.
+	// The call. The fields from Args to Environment are the policy's input, after masking.
 	Tool        string              `json:"tool,omitempty"`
 	Resources   map[string][]string `json:"resources,omitempty"`
 	Amount      *money.Amount       `json:"amount,omitempty"`
@@ -95,7 +96,7 @@ type Record struct {
 	Called      []string            `json:"called,omitempty"`
 	Environment string              `json:"environment,omitempty"`
 
-	// What was decided, and truly why.
+	// The decision and its real reasons, which the caller may not have been told.
 	Policy        string   `json:"policy_version,omitempty"`
 	Verdict       string   `json:"decision,omitempty"`
 	Code          string   `json:"code,omitempty"` // what the caller was told
@@ -104,9 +105,9 @@ type Record struct {
 	Reasons       []string `json:"reasons,omitempty"`
 	Detail        string   `json:"detail,omitempty"`
 	UpstreamCalls int      `json:"upstream_calls,omitempty"`
-	InForce       *Ruling  `json:"in_force,omitempty"` // what a Shadow differs from
+	InForce       *Ruling  `json:"in_force,omitempty"` // in a Shadow record, the ruling of the policy in force
 
-	// The operation, as the record leaves it.
+	// The operation, after the change that this record describes.
 	Operation string          `json:"operation_id,omitempty"`
 	Revision  int             `json:"revision,omitempty"`
 	Digest    string          `json:"digest,omitempty"`
@@ -125,7 +126,7 @@ type Record struct {
 	Timings Timings `json:"-"`
 }
 
-// Ruling is what one policy version's rules say of a call, before any budget or approval.
+// Ruling is one policy version's decision about a call, before budgets and approvals are applied.
 type Ruling struct {
 	Policy  string   `json:"policy_version"`
 	Verdict string   `json:"decision"`
@@ -140,7 +141,10 @@ type Timings struct {
 
 // About starts a record of something that an agent did for a user.
 func About(event Event, p *identity.Principal) *Record {
-	r := &Record{Event: event, Tenant: p.Tenant, Issuer: p.Issuer, Subject: p.Subject, Agents: p.Agents(), Token: p.Token().ID, Task: p.TaskID()}
+	r := &Record{
+		Event: event, Tenant: p.Tenant, Issuer: p.Issuer, Subject: p.Subject,
+		Agents: p.Agents(), Token: p.Token().ID, Task: p.TaskID(),
+	}
 	if n := len(p.Tokens); n > 1 {
 		r.ParentToken = p.Tokens[n-2].ID
 	}
@@ -149,18 +153,18 @@ func About(event Event, p *identity.Principal) *Record {
 
 const maskPrefix = "masked:"
 
-// Masker replaces values by a keyed hash. Equal values look alike, and without
-// the key nobody can test a guess.
+// Masker replaces values with a keyed hash (HMAC). Equal values get equal masks, but without the
+// key nobody can test a guess of the value.
 type Masker struct{ Key []byte }
 
-// Mask returns what stands for a value in the audit.
+// Mask returns the text that replaces a value in the audit log.
 func (m Masker) Mask(value any) string {
 	mac := hmac.New(sha256.New, m.Key)
 	mac.Write(exactjson.Canonical(value))
 	return maskPrefix + hex.EncodeToString(mac.Sum(nil)[:12])
 }
 
-// IsMasked reports whether a value in a record stands for another.
+// IsMasked reports whether a value in a record has the form that Mask returns.
 func IsMasked(value any) bool {
 	text, _ := value.(string)
 	return strings.HasPrefix(text, maskPrefix)

@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// The lines of an export that are not records.
+// These events mark the lines of an export that are not records.
 const (
 	SealEvent   Event = "seal"
 	FilterEvent Event = "filter"
@@ -20,13 +20,14 @@ const (
 // MaxSealed is the most records that one Seal covers.
 const MaxSealed = 1000
 
-// Hash is a SHA-256 sum: of one record, or of a chain up to one.
+// Hash is a SHA-256 sum, either of one record or of the hash chain up to a record.
 type Hash [sha256.Size]byte
 
 // Digest returns the hash of a record as it is stored.
 func Digest(record []byte) Hash { return sha256.Sum256(record) }
 
-// Then returns the chain's hash after the records that have these digests.
+// Then extends the chain that ends in h with the concatenated record digests, and returns the new
+// hash.
 func (h Hash) Then(digests []byte) Hash {
 	var pair [2 * sha256.Size]byte
 	for digest := range slices.Chunk(digests, sha256.Size) {
@@ -48,9 +49,9 @@ func (h *Hash) UnmarshalText(text []byte) error {
 	return err
 }
 
-// Seal vouches for the records First to Last of one tenant, and through Previous
-// for all before them. Without its Digests it is a checkpoint: small, still
-// signed, and enough to show later that nothing was cut off or rewritten.
+// Seal is a signature over the records First to Last of one tenant. Through Previous, it also
+// covers all earlier records. A Seal without its Digests is a checkpoint. A checkpoint is small,
+// still signed, and enough to show later that the log was not truncated or rewritten.
 type Seal struct {
 	Format    int       `json:"v"`
 	Time      time.Time `json:"time"`
@@ -62,8 +63,8 @@ type Seal struct {
 	Hash      Hash      `json:"hash"`
 	Key       string    `json:"kid"`
 	Signature []byte    `json:"signature"`
-	// One for each record, so that a verifier can name the record that differs,
-	// and check a record without its neighbours.
+	// Digests has the digest of each record, concatenated. With them, a verifier can name the
+	// record that differs, and can check a record without its neighbours.
 	Digests []byte `json:"digests,omitempty"`
 }
 
@@ -76,7 +77,8 @@ func (s *Seal) Next(tenant string, digests []byte, now time.Time) *Seal {
 	}
 }
 
-// signed is unambiguous, because the one free field comes last.
+// signed returns the bytes that the signature covers. The encoding is unambiguous, because Tenant,
+// the only field with arbitrary text, comes last.
 func (s *Seal) signed() []byte {
 	return fmt.Appendf(nil, "countersign seal %d\n%s\n%d\n%d\n%x\n%x\n%s",
 		s.Format, s.Time.Format(time.RFC3339Nano), s.First, s.Last, s.Previous[:], s.Hash[:], s.Tenant)
@@ -87,20 +89,20 @@ func (s *Seal) Sign(id string, key ed25519.PrivateKey) {
 	s.Key, s.Signature = id, ed25519.Sign(key, s.signed())
 }
 
-// SignedBy reports whether the Signature is the key's.
+// SignedBy reports whether the Signature is valid for the public key.
 func (s *Seal) SignedBy(key ed25519.PublicKey) bool {
 	return ed25519.Verify(key, s.signed(), s.Signature)
 }
 
-// Whole reports whether the Digests are those that lead to the signed Hash.
+// Whole reports whether the Digests are complete and lead from Previous to the signed Hash.
 func (s *Seal) Whole() bool {
 	return int64(len(s.Digests)) == (s.Last-s.First+1)*sha256.Size && s.Previous.Then(s.Digests) == s.Hash
 }
 
-// DigestOf returns the digest of a record that a Whole seal covers.
+// DigestOf returns the digest of record seq. The seal must be Whole and cover that record.
 func (s *Seal) DigestOf(seq int64) Hash { return Hash(s.Digests[(seq-s.First)*sha256.Size:]) }
 
-// HashAt returns the chain's hash after a record from First-1 to Last.
+// HashAt returns the chain's hash after record seq, which must be between First-1 and Last.
 func (s *Seal) HashAt(seq int64) Hash {
 	return s.Previous.Then(s.Digests[:(seq-s.First+1)*sha256.Size])
 }
@@ -112,12 +114,12 @@ func (s *Seal) Checkpoint() Seal {
 	return checkpoint
 }
 
-// AppendSeq appends what takes the place of a record's opening brace in an export.
+// AppendSeq appends `{"seq":N,` to line. In an export, this replaces a record's opening brace.
 func AppendSeq(line []byte, seq int64) []byte {
 	return append(strconv.AppendInt(append(line, `{"seq":`...), seq, 10), ',')
 }
 
-// FilterNote is the line after which an export leaves records out.
+// FilterNote is the line of an export that says that records after it may have been left out.
 type FilterNote struct {
 	Format  int               `json:"v"`
 	Event   Event             `json:"event"`

@@ -12,11 +12,11 @@ import (
 	"countersign/proxy/internal/ledger"
 )
 
-// HoursKept is how far back Activity reaches.
+// HoursKept is how many hours of history Activity can return.
 const HoursKept = 48
 
-// Hour counts the calls that were decided in one hour. A repeat is not counted,
-// nor an operation that is decided again before it is sent.
+// Hour counts the calls that were decided in one hour. It does not count repeats, or the second
+// decision about an operation before it is sent.
 type Hour struct {
 	Start   time.Time `json:"start"`
 	Allowed int64     `json:"allowed"`
@@ -24,8 +24,8 @@ type Hour struct {
 	Refused int64     `json:"refused"`
 }
 
-// Activity returns the last hours of one tenant or of store.AnyTenant, oldest
-// first and ending with the present one. Calls count once they are sealed.
+// Activity returns the hourly counts of one tenant, or of all with store.AnyTenant. They are oldest
+// first, and end with the current hour. A call is counted once its audit record is sealed.
 func Activity(ctx context.Context, l *ledger.Ledger, tenant string, hours int) ([]Hour, error) {
 	docs, err := heads(ctx, l, tenant)
 	if err != nil {
@@ -48,8 +48,8 @@ func Activity(ctx context.Context, l *ledger.Ledger, tenant string, hours int) (
 	return sums, nil
 }
 
-// tallied is the part of an audit.Record that tally needs. Every record is tallied,
-// so the rest of it is skipped and not built.
+// tallied has the fields of an audit.Record that tally needs. Every record is tallied, so it saves
+// time not to decode the rest.
 type tallied struct {
 	Time    time.Time   `json:"time"`
 	Event   audit.Event `json:"event"`
@@ -60,7 +60,8 @@ type tallied struct {
 // tally adds a record to the count for its hour, if it is the first decision about a call.
 func tally(hours []Hour, line []byte) []Hour {
 	var r tallied
-	err := json.Unmarshal(line, &r, jsontext.AllowDuplicateNames(true)) // the gateway wrote it, so the check would only cost time
+	// The gateway wrote the line, so checking it for duplicate names would only cost time.
+	err := json.Unmarshal(line, &r, jsontext.AllowDuplicateNames(true))
 	if err != nil || r.Event != audit.Decision || r.Action == audit.Recheck {
 		return hours
 	}

@@ -17,25 +17,26 @@ import (
 	"countersign/proxy/internal/store"
 )
 
-// fileRecords is where an archive's file ends, at the next seal.
+// fileRecords is the size of an archive file. The file ends at the first seal that reaches this
+// many records.
 const fileRecords = 100_000
 
-// Archive moves sealed records from the store to files, each of them an export.
+// Archive moves sealed records from the store to files. Each file has the format of an export.
 //
-// A record leaves the store only after its file has been synced, read back and
-// verified. A file is named for its first record and is never replaced, so a run
-// that crashed, or another that runs at once, can only find the work done.
+// A record is deleted from the store only after its file has been synced, read back and verified. A
+// file is named after its first record and is never replaced. So a run after a crash, or a
+// concurrent run, finds the existing file and cannot overwrite it.
 type Archive struct {
 	Ledger *ledger.Ledger
 	Keys   verify.Keys
 	Dir    string
-	Before time.Time // only what was sealed before this
-	// Filed is told of each file once its records have left the store.
+	Before time.Time // only records that were sealed before this time are archived
+	// Filed is called for each file, after its records have been deleted from the store.
 	Filed func(path string, records int64)
 }
 
-// Run archives one tenant's log, or with store.AnyTenant all. A log that cannot
-// be archived does not stop the others.
+// Run archives one tenant's log, or all logs with store.AnyTenant. A log that cannot be archived
+// does not stop the others.
 func (a *Archive) Run(ctx context.Context, tenant string) error {
 	checkpoints, err := Checkpoints(ctx, a.Ledger, tenant)
 	for _, checkpoint := range checkpoints {
@@ -51,7 +52,7 @@ func (a *Archive) log(ctx context.Context, tenant string, last int64) error {
 	if err != nil {
 		return err
 	}
-	if err := a.drop(ctx, tenant, archived.Value); err != nil { // what a crash left behind
+	if err := a.drop(ctx, tenant, archived.Value); err != nil { // finishes the work of a run that crashed
 		return err
 	}
 	for after := archived.Value; after < last; after = archived.Value {
@@ -77,7 +78,8 @@ func (a *Archive) log(ctx context.Context, tenant string, last int64) error {
 	return nil
 }
 
-// folderOf is one safe name for each tenant, also where names ignore case.
+// folderOf returns a safe folder name for a tenant. Different tenants get different names, even on
+// a file system that ignores case.
 func folderOf(tenant string) string {
 	if tenant == store.Platform {
 		return "platform"
@@ -90,7 +92,8 @@ func folderOf(tenant string) string {
 	return name
 }
 
-// write reports false if no seal is old enough.
+// write exports the sealed records that follow after to a file at path, unless that file already
+// exists. It returns false if no seal is old enough.
 func (a *Archive) write(ctx context.Context, path string, log store.Log, after int64) (bool, error) {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -119,8 +122,8 @@ func syncDir(path string) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-// readBack returns the last record of a file that holds, whole, this store's
-// records after one.
+// readBack verifies an archive file, and returns the number of its last record. The file must start
+// at record after+1, be complete and fully sealed, and match the seal in this store.
 func (a *Archive) readBack(ctx context.Context, path, tenant string, after int64) (int64, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -145,10 +148,10 @@ func (a *Archive) readBack(ctx context.Context, path, tenant string, after int64
 			return log.Last, nil
 		}
 	}
-	return 0, fmt.Errorf("%s holds other records than this gateway's", path)
+	return 0, fmt.Errorf("the records in %s do not match this gateway's audit log", path)
 }
 
-// drop takes archived records and their seals out of the store.
+// drop deletes archived records and their seals from the store.
 func (a *Archive) drop(ctx context.Context, tenant string, through int64) error {
 	for {
 		seals, err := sealsAfter(ctx, a.Ledger, tenant, 0)
@@ -162,7 +165,7 @@ func (a *Archive) drop(ctx context.Context, tenant string, through int64) error 
 				last = seal.Value.Last
 			}
 		}
-		// In steps, because the gateway's commits wait behind each.
+		// Trim in small steps, because the gateway's commits have to wait for each step.
 		for step := seals[0].Value.First - 1; step < last; {
 			step = min(last, step+2*audit.MaxSealed)
 			if err := a.Ledger.TrimAudit(ctx, tenant, step); err != nil {

@@ -1,10 +1,10 @@
-// Package auditlog looks after the audit logs in the store: it seals them, exports
-// them and moves them to archives.
+// Package auditlog manages the audit logs in the store: it seals them, exports them and moves them
+// to archives.
 //
-// Each tenant's log has its own hash chain, so sealing needs no order among
-// tenants. A seal is stored in one commit that compares the chain's head, so any
-// number of replicas may seal at once: one wins, and the others' work is dropped.
-// Records are handled as bytes, and are decoded only to filter an export.
+// Each tenant's log has its own hash chain, so tenants are sealed independently. A seal is stored
+// in one commit that requires the chain's head to be unchanged. Any number of replicas may
+// therefore seal at once: one wins, and the others discard their work. Records are hashed and
+// copied as bytes. They are decoded only to filter an export and to count activity.
 package auditlog
 
 import (
@@ -26,18 +26,19 @@ const (
 	sealPage = 64
 )
 
-// head is where a tenant's chain has got to.
+// head is the stored end of a tenant's hash chain, together with its hourly activity counts.
 type head struct {
-	Seal  audit.Seal `json:"seal"` // a checkpoint
+	Seal  audit.Seal `json:"seal"` // the latest seal, as a checkpoint
 	Hours []Hour     `json:"hours,omitempty"`
 }
 
-// heads returns the heads of one tenant or of store.AnyTenant, if they have any.
+// heads returns the head of one tenant, or of all with store.AnyTenant. A log without a seal has no
+// head.
 func heads(ctx context.Context, l *ledger.Ledger, tenant string) ([]*ledger.Doc[head], error) {
 	return ledger.List[head](ctx, l, store.Query{Tenant: tenant, List: headList, Limit: math.MaxInt32})
 }
 
-// Checkpoints returns the latest of one tenant, or of each with store.AnyTenant.
+// Checkpoints returns the latest checkpoint of one tenant, or of each tenant with store.AnyTenant.
 func Checkpoints(ctx context.Context, l *ledger.Ledger, tenant string) ([]audit.Seal, error) {
 	docs, err := heads(ctx, l, tenant)
 	if err != nil {
@@ -50,10 +51,11 @@ func Checkpoints(ctx context.Context, l *ledger.Ledger, tenant string) ([]audit.
 	return checkpoints, nil
 }
 
-// sealKey counts down, because a list is read from its greatest key.
+// sealKey returns the key of the seal that ends at record last. Later seals get smaller keys,
+// because the store returns a list in descending key order and seals are read oldest first.
 func sealKey(last int64) string { return fmt.Sprintf("audit/seal/%019d", math.MaxInt64-last) }
 
-// sealsAfter returns a page of the seals that cover records after one, in order.
+// sealsAfter returns a page of the seals that cover records with numbers above after, oldest first.
 func sealsAfter(ctx context.Context, l *ledger.Ledger, tenant string, after int64) ([]*ledger.Doc[audit.Seal], error) {
 	return ledger.List[audit.Seal](ctx, l, store.Query{Tenant: tenant, List: sealList, From: sealKey(after + 1), Limit: sealPage})
 }

@@ -27,13 +27,19 @@ func TestAnExportTellsARefundsStoryAndNoSecret(t *testing.T) {
 	g := w.Spawn()
 	user, sam := g.Login.Token(demo.Alice), g.Login.ConsoleToken(demo.Supervisor)
 	bot := g.Exchange(gatewaytest.Bot, user, "", "").Is(200).Text("access_token")
-	id := g.Call(bot, "POST /orders/O-1002/refunds", `{"return_id": "R-3", "amount": 500, "comment": "`+words+`"}`, "Idempotency-Key", words).Is(202).Operation()
+	refund := `{"return_id": "R-3", "amount": 500, "comment": "` + words + `"}`
+	id := g.Call(bot, "POST /orders/O-1002/refunds", refund, "Idempotency-Key", words).Is(202).Operation()
 	digest := g.Console(demo.Supervisor, "GET /operations/"+id, "").Text("digest")
 	g.Do(g.ConsoleURL, sam, "POST /api/v1/operations/"+id+"/approve", `{"digest": "`+digest+`", "comment": "`+words+`"}`).Is(200)
 	reference := g.Await(g.Exchange(gatewaytest.Bot, user, "", "").Text("access_token"), id, "succeeded").Text("result.id")
 
 	alice, escaped := g.Token(demo.Alice), strings.ReplaceAll(words, " ", "%20")
-	for _, body := range []string{`{"return_id": "WORDS", "amount": 1}`, `{"return_id": "R-1", "amount": "WORDS"}`, `{"WORDS`, `{"return_id": "R-1", "amount": 1, "customer_id": "WORDS"}`} {
+	for _, body := range []string{
+		`{"return_id": "WORDS", "amount": 1}`,
+		`{"return_id": "R-1", "amount": "WORDS"}`,
+		`{"WORDS`,
+		`{"return_id": "R-1", "amount": 1, "customer_id": "WORDS"}`,
+	} {
 		if r := g.Call(alice, "POST /orders/O-1001/refunds", strings.ReplaceAll(body, "WORDS", words)); r.Status/100 != 4 {
 			t.Errorf("%s gives %s", body, r)
 		}
@@ -56,7 +62,7 @@ func TestAnExportTellsARefundsStoryAndNoSecret(t *testing.T) {
 	}
 	w.Write("audit.jsonl", export)
 	w.Write("public.json", run(w, 0, "", "keys public"))
-	run(w, 0, "Verified", "audit verify audit.jsonl --keys public.json") // so stopping sealed the end
+	run(w, 0, "Verified", "audit verify audit.jsonl --keys public.json") // shows that stopping sealed the last records
 
 	var story []audit.Record
 	var events []string
@@ -70,12 +76,14 @@ func TestAnExportTellsARefundsStoryAndNoSecret(t *testing.T) {
 		t.Fatalf("the story is %q", events)
 	}
 	asked, approved, sent, answered := story[0], story[1], story[3], story[4]
-	if asked.Subject != demo.Alice || !slices.Equal(asked.Agents, []string{gatewaytest.Bot}) || asked.ParentToken == "" || asked.Amount.Minor != 50000 ||
+	if asked.Subject != demo.Alice || !slices.Equal(asked.Agents, []string{gatewaytest.Bot}) ||
+		asked.ParentToken == "" || asked.Amount.Minor != 50000 ||
 		!slices.Equal(asked.Grants, []string{"own_return"}) || !audit.IsMasked(asked.Args["comment"]) {
 		t.Errorf("the request is %+v", asked)
 	}
 	run(w, 0, "In force: "+asked.Policy+",", "policy status")
-	if approved.Actor.Subject != demo.Supervisor || approved.Digest != digest || sent.Digest != digest || sent.Approvers[0].Subject != demo.Supervisor {
+	if approved.Actor.Subject != demo.Supervisor || approved.Digest != digest ||
+		sent.Digest != digest || sent.Approvers[0].Subject != demo.Supervisor {
 		t.Errorf("the approval is %+v, and the send %+v", approved, sent)
 	}
 	if answered.Status != 201 || answered.Reference != reference {

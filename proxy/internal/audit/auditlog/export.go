@@ -18,17 +18,17 @@ import (
 
 const followInterval = 250 * time.Millisecond
 
-// Export writes logs as JSON Lines: each run of records, and then its seal. It
-// holds a page of them at a time.
+// Export writes audit logs as JSON Lines: each batch of records, followed by its seal. It keeps
+// only one page of records in memory at a time.
 type Export struct {
 	Ledger *ledger.Ledger
 	Tenant string // or store.AnyTenant
 	After  Positions
 	Filter Filter
-	// Patience is how long to wait for the seals of the newest records. Those
-	// that have none by then are written all the same.
+	// Patience is how long to wait for the newest records to be sealed. Records that still have no
+	// seal by then are written without one.
 	Patience time.Duration
-	// Progress, if set, is told how many of the records have been read.
+	// Progress, if set, is called with the number of records that have been read so far.
 	Progress func(done, total int64)
 
 	Summary
@@ -40,8 +40,8 @@ type Export struct {
 // Summary says what an Export has written.
 type Summary struct {
 	Records  int64
-	Unsealed int64 // among Records
-	Archived int64 // left out, because they have left the store
+	Unsealed int64 // how many of Records have no seal
+	Archived int64 // records that were left out because they are archived
 }
 
 // Run writes every record that was stored before it began.
@@ -99,7 +99,8 @@ func pause(ctx context.Context) error {
 
 func buffered(w io.Writer) *bufio.Writer { return bufio.NewWriterSize(w, 64<<10) }
 
-// begin moves each position past what is archived.
+// begin prepares the export, and returns the logs to write. It moves each position in After past
+// the archived records, and writes the filter note if there is a filter.
 func (e *Export) begin(ctx context.Context, w io.Writer) ([]store.Log, error) {
 	e.out = buffered(w)
 	if e.After == nil {
@@ -133,8 +134,9 @@ func (e *Export) note(filters map[string]string) error {
 	return json.NewEncoder(e.out).Encode(audit.FilterNote{Format: audit.Format, Event: audit.FilterEvent, Filters: filters})
 }
 
-// sealed writes a log's seals and their records, until one reaches log.Last, none
-// is left, or one is not older than a time, if given.
+// sealed writes a log's sealed records with their seals. It stops after the seal that covers
+// log.Last, or when no seal is left. If before is set, it writes only seals that are older than
+// that.
 func (e *Export) sealed(ctx context.Context, log store.Log, before time.Time) error {
 	for after := e.After[log.Tenant]; after < log.Last; after = e.After[log.Tenant] {
 		seals, err := sealsAfter(ctx, e.Ledger, log.Tenant, after)
@@ -149,7 +151,7 @@ func (e *Export) sealed(ctx context.Context, log store.Log, before time.Time) er
 		if len(seals) == 0 {
 			return nil
 		}
-		if seals[0].Value.First <= after { // the reader has a part of this seal's records
+		if seals[0].Value.First <= after { // the export starts in the middle of this seal's records
 			if err := e.note(map[string]string{"after": fmt.Sprintf("%s:%d", log.Tenant, after)}); err != nil {
 				return err
 			}
@@ -161,8 +163,8 @@ func (e *Export) sealed(ctx context.Context, log store.Log, before time.Time) er
 	return nil
 }
 
-// copy writes the records up to log.Last, with each seal after the last that it
-// covers. What has been changed in the store is written as it is found.
+// copy writes the records up to log.Last, and puts each seal after the last record that it covers.
+// It verifies nothing: a record that was tampered with in the store is written as it is.
 func (e *Export) copy(ctx context.Context, log store.Log, seals []*ledger.Doc[audit.Seal]) error {
 	wanted := e.Filter == Filter{} // whether the next seal is to be written
 	sealThrough := func(seq int64) {
@@ -201,7 +203,8 @@ func (e *Export) read(ctx context.Context, tenant string, after, through int64) 
 	if err := errors.Join(err, ctx.Err()); err != nil {
 		return nil, err
 	}
-	if entries = slices.DeleteFunc(entries, func(entry store.Entry) bool { return entry.Seq > through }); int64(len(entries)) == through-after {
+	entries = slices.DeleteFunc(entries, func(entry store.Entry) bool { return entry.Seq > through })
+	if int64(len(entries)) == through-after {
 		return entries, nil
 	}
 	archived, err := ledger.Get[int64](ctx, e.Ledger, tenant, archivedKey)

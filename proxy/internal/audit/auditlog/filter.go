@@ -13,10 +13,10 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// Filter chooses records. Its zero fields choose all.
+// Filter selects the records to export. A field with its zero value matches every record.
 type Filter struct {
 	Since     time.Time
-	Until     time.Time // excluded
+	Until     time.Time // exclusive
 	Event     string
 	Subject   string
 	Tool      string
@@ -24,13 +24,14 @@ type Filter struct {
 	Request   string
 }
 
-// Check refuses a filter that could only be a mistake.
+// Check returns an error for a filter that can match nothing: an unknown event or an empty time
+// range.
 func (f Filter) Check() error {
 	if events := audit.Events(); f.Event != "" && !slices.Contains(events, f.Event) {
 		return fmt.Errorf("there is no event %.64q%s", f.Event, yamlfile.Suggest(f.Event, events))
 	}
 	if !f.Until.IsZero() && !f.Since.Before(f.Until) {
-		return fmt.Errorf("no record is both since %s and until %s", stamp(f.Since), stamp(f.Until))
+		return fmt.Errorf("the time range is empty: since (%s) must be before until (%s)", stamp(f.Since), stamp(f.Until))
 	}
 	return nil
 }
@@ -46,7 +47,7 @@ func (f Filter) chooses(record []byte) bool {
 		Request              string `json:"request_id"`
 	}
 	if json.Unmarshal(record, &r) != nil {
-		return true // damage must show
+		return true // a damaged record must not be hidden by a filter
 	}
 	is := func(want, got string) bool { return want == "" || want == got }
 	return !r.Time.Before(f.Since) && (f.Until.IsZero() || r.Time.Before(f.Until)) &&
@@ -69,11 +70,11 @@ func stamp(t time.Time) string {
 	return t.UTC().Format(time.RFC3339)
 }
 
-// Positions holds, for each tenant, the number of the last record that a reader has.
+// Positions maps each tenant to the number of the last record that the reader already has.
 type Positions map[string]int64
 
-// ParsePositions reads values such as "acme:120". A bare number is a position in
-// the log of the tenant own.
+// ParsePositions reads values such as "acme:120". A number without a tenant refers to the log of
+// the tenant given as own.
 func ParsePositions(values []string, own string) (Positions, error) {
 	positions := Positions{}
 	for _, value := range values {

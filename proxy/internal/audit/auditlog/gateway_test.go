@@ -26,7 +26,8 @@ func verifyExport(t testing.TB, jwks []byte, export string) (*verify.Report, err
 	return v.Finish()
 }
 
-// complete fails the test unless the export verifies whole, and returns its tenants.
+// complete fails the test unless the export verifies with no gaps. It returns the export's tenants
+// and its number of records.
 func complete(t testing.TB, jwks []byte, export string) (tenants []string, records int64) {
 	t.Helper()
 	report, err := verifyExport(t, jwks, export)
@@ -55,7 +56,8 @@ func TestAuditorsReadWhatTheyReach(t *testing.T) {
 		t.Errorf("the platform's auditor got %d records of %q", records, tenants)
 	}
 	theirs := g.Login.ConsoleToken(demo.Gina, demo.TokenClaims{"roles": []string{"auditor"}})
-	if tenants, _ := complete(t, jwks, g.Do(g.ConsoleURL, theirs, "GET /api/v1/audit?after=acme:0", "").Is(200).Body); !slices.Equal(tenants, []string{"globex"}) {
+	theirExport := g.Do(g.ConsoleURL, theirs, "GET /api/v1/audit?after=acme:0", "").Is(200).Body
+	if tenants, _ := complete(t, jwks, theirExport); !slices.Equal(tenants, []string{"globex"}) {
 		t.Errorf("a tenant's auditor got the logs of %q", tenants)
 	}
 	g.Do(g.ConsoleURL, theirs, "GET /api/v1/audit?tenant=acme", "").Refused(403, "denied", "other_tenant")
@@ -91,7 +93,8 @@ func TestActivityCountsEachCallOnce(t *testing.T) {
 	})
 
 	for tenant, want := range map[string]auditlog.Hour{"acme": {Allowed: 1, Held: 1, Refused: 2}, "globex": {Refused: 1}} {
-		hours, err := g.Server.Admin.Actor(&identity.Person{User: identity.User{Tenant: tenant}, Roles: []string{"operator"}}, "").Activity(t.Context(), 24)
+		operator := &identity.Person{User: identity.User{Tenant: tenant}, Roles: []string{"operator"}}
+		hours, err := g.Server.Admin.Actor(operator, "").Activity(t.Context(), 24)
 		var got auditlog.Hour
 		for _, hour := range hours {
 			got.Allowed, got.Held, got.Refused = got.Allowed+hour.Allowed, got.Held+hour.Held, got.Refused+hour.Refused

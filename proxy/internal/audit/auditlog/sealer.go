@@ -20,43 +20,43 @@ import (
 )
 
 const (
-	// A seal costs about as much as a call, so rounds come further apart when many
-	// tenants are busy, and each seal covers more.
+	// These set the wait between rounds of sealing. A seal costs about as much as a call, so the
+	// wait grows with the number of busy tenants, and each seal then covers more records.
 	shortestRest = time.Second
 	longestRest  = 10 * time.Second
 	restPerLog   = 10 * time.Millisecond
 
 	finishTimeout = 10 * time.Second
-	sealsAtOnce   = 8 // tenants, so that their commits share an fsync
+	sealsAtOnce   = 8 // tenants sealed concurrently, so that their commits share an fsync
 
-	// A round looks at the logs that grew lately. Now and then one looks at all and
-	// trusts nothing that it remembers, which catches up with a replica whose clock
-	// is behind and with a store that has failed over.
+	// A normal round checks only the logs that grew recently. At the interval fullRounds, a round
+	// checks all logs and reloads its cache from the store. That finds records from a replica whose
+	// clock is behind, and seals that the store lost in a failover.
 	lately     = 10 * time.Second
 	fullRounds = 30 * time.Second
 )
 
-// Sealer is safe for concurrent use.
+// Sealer signs new audit records into each tenant's hash chain. It is safe for concurrent use.
 type Sealer struct {
 	ledger *ledger.Ledger
 	ring   *keys.Ring
 	log    *slog.Logger
 
-	caughtUp atomic.Int64 // when the last round that left nothing out began, in Unix nanoseconds
+	caughtUp atomic.Int64 // when the last successful round began, in Unix nanoseconds
 
-	mu       sync.Mutex // one round at a time
-	sealed   map[string]int64
+	mu       sync.Mutex       // one round at a time
+	sealed   map[string]int64 // a cache of each tenant's last sealed record
 	lastFull time.Time
 }
 
-// NewSealer starts no work.
+// NewSealer returns a Sealer, which does nothing until Run or Seal is called.
 func NewSealer(l *ledger.Ledger, ring *keys.Ring, log *slog.Logger) *Sealer {
 	s := &Sealer{ledger: l, ring: ring, log: log}
 	s.caughtUp.Store(l.Now().UnixNano())
 	return s
 }
 
-// Run seals until ctx ends.
+// Run seals new records periodically, until ctx ends.
 func (s *Sealer) Run(ctx context.Context) {
 	for failing, rest := false, shortestRest; ; {
 		select {
@@ -67,32 +67,33 @@ func (s *Sealer) Run(ctx context.Context) {
 		busy, err := s.round(ctx, false)
 		rest = min(max(time.Duration(busy)*restPerLog, shortestRest), longestRest)
 		if err != nil && !failing && ctx.Err() == nil {
-			s.log.Error("the audit could not be sealed, and will be tried again", "error", err)
+			s.log.Error("the audit log could not be sealed; sealing will be retried", "error", err)
 		}
 		failing = err != nil
 	}
 }
 
-// Finish seals what a gateway that has stopped serving leaves behind, even
-// though ctx has ended. If it cannot, the next gateway to run will.
+// Finish seals the remaining records at shutdown, even if ctx has already ended. If it fails, the
+// next gateway that runs will seal them.
 func (s *Sealer) Finish(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishTimeout)
 	defer cancel()
 	if err := s.Seal(ctx); err != nil {
-		s.log.Error("the end of the audit could not be sealed", "error", err)
+		s.log.Error("the last audit records could not be sealed at shutdown; the next gateway to run will seal them", "error", err)
 	}
 }
 
-// Lag bounds the age of the oldest record that has no seal.
+// Lag returns an upper bound on the age of the oldest record that has no seal.
 func (s *Sealer) Lag() time.Duration { return s.ledger.Now().Sub(time.Unix(0, s.caughtUp.Load())) }
 
-// Seal returns nil once every record that was stored before it began is sealed.
+// Seal seals all logs now. If it returns nil, every record that was stored before the call is
+// sealed.
 func (s *Sealer) Seal(ctx context.Context) error {
 	_, err := s.round(ctx, true)
 	return err
 }
 
-// round returns how many logs had grown.
+// round seals the logs that have grown, and returns how many there were.
 func (s *Sealer) round(ctx context.Context, full bool) (busy int, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -154,8 +155,8 @@ func (s *Sealer) sealNext(ctx context.Context, log store.Log, h *ledger.Doc[head
 	if err != nil {
 		return err
 	}
-	// A record that someone has taken out of the store keeps a digest of zeros. The
-	// records after it are then still sealed, and verifying names it.
+	// A record that someone has deleted from the store gets a digest of zeros. The records after it
+	// can then still be sealed, and verification reports the missing one.
 	digests, found := make([]byte, count*sha256.Size), int64(0)
 	for _, entry := range entries {
 		if i := entry.Seq - before.Last - 1; i < count {
@@ -175,7 +176,8 @@ func (s *Sealer) sealNext(ctx context.Context, log store.Log, h *ledger.Doc[head
 	case err != nil:
 		return err
 	case found < count:
-		s.log.Error("audit records have been removed from the store", "tenant", log.Tenant, "first", seal.First, "last", seal.Last, "removed", count-found)
+		s.log.Error("audit records have been removed from the store",
+			"tenant", log.Tenant, "first", seal.First, "last", seal.Last, "removed", count-found)
 	}
 	return nil
 }

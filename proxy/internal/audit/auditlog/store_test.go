@@ -82,11 +82,14 @@ func (r *rig) export() string {
 func (r *rig) archive(s store.Store, before time.Time) error {
 	public, err := verify.ParseKeys(r.ring.JWKS())
 	r.must(err)
-	a := auditlog.Archive{Ledger: ledger.New(s, ledger.Options{Now: time.Now}), Keys: public, Dir: filepath.Join(r.dir, "archive"), Before: before, Filed: func(string, int64) {}}
+	a := auditlog.Archive{
+		Ledger: ledger.New(s, ledger.Options{Now: time.Now}), Keys: public,
+		Dir: filepath.Join(r.dir, "archive"), Before: before, Filed: func(string, int64) {},
+	}
 	return a.Run(r.Context(), store.AnyTenant)
 }
 
-// wantAll fails the test unless the archives and the store together hold so many records.
+// wantAll fails the test unless the archives and the store together contain want records.
 func (r *rig) wantAll(want int64) {
 	r.Helper()
 	files, _ := filepath.Glob(filepath.Join(r.dir, "archive", "*", "*.jsonl"))
@@ -101,7 +104,8 @@ func (r *rig) wantAll(want int64) {
 	}
 }
 
-// dying fails every write from one on. With after, that one still takes effect.
+// dying is a store that allows left more writes, and fails all later ones. If after is set, the
+// first write that fails still takes effect.
 type dying struct {
 	store.Store
 	mu    sync.Mutex
@@ -263,7 +267,7 @@ func TestFollowGoesOnAcrossNewTenantsAndKeys(t *testing.T) {
 	complete(t, ring.JWKS(), out.String())
 }
 
-// BenchmarkSeal's operation is one record.
+// BenchmarkSeal measures the cost of sealing, per record.
 func BenchmarkSeal(b *testing.B) {
 	r := newRig(b)
 	for left := b.N; left > 0; left -= audit.MaxSealed {

@@ -8,7 +8,8 @@ import (
 	"countersign/proxy/internal/audit"
 )
 
-// maxWaiting leaves room to tell what was added among one seal's records.
+// maxWaiting limits the records that are remembered until their seal is read. It is more than one
+// seal covers, so that records inserted among a seal's own can still be identified.
 const maxWaiting = 2 * audit.MaxSealed
 
 type record struct {
@@ -20,8 +21,8 @@ type record struct {
 // chain is one tenant's log, as far as it has been read.
 type chain struct {
 	Log
-	waiting  []record // the first of those that are Unsealed
-	expected []audit.Seal
+	waiting  []record     // the records since the last seal, at most maxWaiting of them
+	expected []audit.Seal // the checkpoints that the log must agree with
 }
 
 func (c *chain) add(r record) {
@@ -34,7 +35,8 @@ func (c *chain) fault(at Place, seq int64, kind Kind, format string, args ...any
 	return &Fault{Place: at, Tenant: c.Tenant, Seq: seq, Kind: kind, Detail: fmt.Sprintf(format, args...)}
 }
 
-// close holds the waiting records, the chain so far and the checkpoints to a seal.
+// close checks a seal against the waiting records, the chain so far and the checkpoints. If they
+// all agree, it advances the chain to that seal.
 func (c *chain) close(seal *audit.Seal, at Place, filtered bool) error {
 	compare := c.compare
 	if filtered {
@@ -63,22 +65,23 @@ func (c *chain) close(seal *audit.Seal, at Place, filtered bool) error {
 	return nil
 }
 
+// link checks that a seal continues the chain where the previous seal ended.
 func (c *chain) link(seal *audit.Seal, at Place, filtered bool) error {
 	switch {
 	case len(c.waiting) > 0 && c.waiting[0].seq > c.Last && c.waiting[0].seq < seal.First:
 		return c.fault(c.waiting[0].at, c.waiting[0].seq, Unsealed, "the next seal begins at record %d", seal.First)
 	case seal.First <= c.Last:
-		return c.fault(at, seal.First, Reordered, "it comes with its seal after record %d, or a second time", c.Last)
+		return c.fault(at, seal.First, Reordered, "it and its seal come after record %d, so they were moved or repeated", c.Last)
 	case c.Last == 0:
 	case seal.First > c.Last+1 && !filtered:
-		return c.fault(at, c.Last+1, Removed, "it is not in its place, nor is its seal; the next is record %d", seal.First)
+		return c.fault(at, c.Last+1, Removed, "both it and its seal are missing here; the log continues at record %d", seal.First)
 	case seal.First == c.Last+1 && seal.Previous != c.Hash:
-		return c.fault(at, seal.First, Rewritten, "its seal does not go on from the one before")
+		return c.fault(at, seal.First, Rewritten, "its seal does not continue the hash chain of the previous seal")
 	}
 	return nil
 }
 
-// covers reports whether a seal has a record's digest anywhere.
+// covers reports whether a record's digest is among a seal's digests, at any position.
 func covers(seal *audit.Seal, r record) bool {
 	for seq := seal.First; seq <= seal.Last; seq++ {
 		if seal.DigestOf(seq) == r.digest {
@@ -88,7 +91,7 @@ func covers(seal *audit.Seal, r record) bool {
 	return false
 }
 
-// compare requires the waiting records to be exactly the seal's.
+// compare requires the waiting records to be exactly those that the seal covers, in order.
 func (c *chain) compare(seal *audit.Seal, at Place) error {
 	for i := 0; ; i++ {
 		seq := seal.First + int64(i)
@@ -96,7 +99,7 @@ func (c *chain) compare(seal *audit.Seal, at Place) error {
 		case seq > seal.Last && i == len(c.waiting):
 			return nil
 		case seq > seal.Last && c.waiting[i].seq > seal.Last+1:
-			return c.fault(c.waiting[i].at, c.waiting[i].seq, Added, "no seal covers it here; it is new, or was moved from further on")
+			return c.fault(c.waiting[i].at, c.waiting[i].seq, Added, "no seal covers it here; it is new, or was moved from later in the log")
 		case seq > seal.Last:
 			return c.fault(c.waiting[i].at, c.waiting[i].seq, Added, "")
 		case i == len(c.waiting):
@@ -107,7 +110,7 @@ func (c *chain) compare(seal *audit.Seal, at Place) error {
 	}
 }
 
-// diagnose says why a record is not the one that belongs in its place.
+// diagnose explains why got is not the record that the seal expects at number seq.
 func (c *chain) diagnose(seal *audit.Seal, seq int64, got record, later []record) error {
 	want := seal.DigestOf(seq)
 	follows := slices.ContainsFunc(later, func(r record) bool { return r.digest == want })
@@ -130,7 +133,8 @@ func (c *chain) removed(at Place, seq int64, seal *audit.Seal) error {
 	return fault
 }
 
-// compareSome requires the waiting records to be some of the seal's, in order.
+// compareSome is compare for a filtered export. It requires the waiting records to be a subset of
+// those that the seal covers, in order.
 func (c *chain) compareSome(seal *audit.Seal, _ Place) error {
 	previous := seal.First - 1
 	for _, r := range c.waiting {
@@ -147,19 +151,21 @@ func (c *chain) compareSome(seal *audit.Seal, _ Place) error {
 	return nil
 }
 
-// end holds what is left to the checkpoints.
+// end runs after the last file. It checks the records after the last seal, and that the log reaches
+// every checkpoint.
 func (c *chain) end(filtered bool) error {
 	if len(c.waiting) > 0 && c.waiting[0].seq <= c.Last {
-		return c.fault(c.waiting[0].at, c.waiting[0].seq, Added, "it comes after the seal of that number")
+		return c.fault(c.waiting[0].at, c.waiting[0].seq, Added, "it comes after the seal that covers its number")
 	}
 	for _, checkpoint := range c.expected {
 		switch {
 		case filtered:
-			return errors.New("a filtered export cannot be held to a checkpoint")
+			return errors.New("a filtered export cannot be checked against a checkpoint")
 		case checkpoint.Last > c.Last && c.Unsealed > 0:
-			return c.fault(c.waiting[0].at, c.Last+1, Unsealed, "the tail was cut off, for the checkpoint reaches record %d", checkpoint.Last)
+			return c.fault(c.waiting[0].at, c.Last+1, Unsealed, "the tail was cut off, because the checkpoint reaches record %d", checkpoint.Last)
 		case c.Last == 0 && c.Unsealed == 0:
-			return c.fault(Place{}, 1, CutOff, "the checkpoint reaches record %d, and this log is not here; if the export goes on from an earlier one, name that file first", checkpoint.Last)
+			return c.fault(Place{}, 1, CutOff, "the checkpoint reaches record %d, but this log is not in the export; "+
+				"if the export continues an earlier one, name that file first", checkpoint.Last)
 		case checkpoint.Last > c.Last:
 			return c.fault(Place{}, c.Last+1, CutOff, "the checkpoint reaches record %d", checkpoint.Last)
 		}

@@ -9,9 +9,11 @@ import (
 	"path/filepath"
 )
 
-// ReadFiles gives each file to read, in order. A folder stands for the .jsonl
-// files under it, by name, and "-" for standard input. Progress may be nil.
-func ReadFiles(ctx context.Context, paths []string, read func(context.Context, string, io.Reader) error, progress func(done, total int64)) error {
+// ReadFiles calls read for each file, in order. A folder stands for the .jsonl files under it,
+// sorted by name, and "-" stands for standard input. progress may be nil.
+func ReadFiles(
+	ctx context.Context, paths []string, read func(context.Context, string, io.Reader) error, progress func(done, total int64),
+) error {
 	var names []string
 	m := &meter{progress: progress}
 	for _, path := range paths {
@@ -22,7 +24,7 @@ func ReadFiles(ctx context.Context, paths []string, read func(context.Context, s
 		names, m.total = append(names, found...), m.total+size
 	}
 	if len(names) == 0 && len(paths) > 0 {
-		return fmt.Errorf("%s: there is no .jsonl file in it", paths[0])
+		return fmt.Errorf("%s: this folder contains no .jsonl file", paths[0])
 	}
 	for _, name := range names {
 		if err := m.open(name, func(name string) error { return read(ctx, name, m) }); err != nil {
@@ -55,7 +57,7 @@ func filesAt(path string) (names []string, size int64, err error) {
 	return names, size, err
 }
 
-// meter counts the bytes of one file after another.
+// meter reads files one after another, and reports the total bytes read as progress.
 type meter struct {
 	file        *os.File
 	done, total int64

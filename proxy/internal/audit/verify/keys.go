@@ -15,8 +15,8 @@ import (
 // Keys are public keys by their id.
 type Keys map[string]ed25519.PublicKey
 
-// ParseKeys returns the audit keys in a JSON Web Key Set. A key that signs
-// tokens is not one.
+// ParseKeys returns the audit keys in a JSON Web Key Set. It skips other keys, such as those that
+// sign tokens.
 func ParseKeys(jwks []byte) (Keys, error) {
 	var set struct {
 		Keys []struct{ Kid, Crv, X string }

@@ -17,15 +17,15 @@ type Report struct {
 	Filters  map[string]string // as the file states them
 }
 
-// Log is what an export holds of one tenant.
+// Log summarises one tenant's part of an export.
 type Log struct {
 	Tenant      string
-	Records     int64 // that a seal vouches for
-	First, Last int64 // of its seals
+	Records     int64 // how many records are covered by a seal
+	First, Last int64 // the range of record numbers that the seals cover
 	Hash        audit.Hash
 	SealedAt    time.Time
 	Unsealed    int64
-	Rooted      bool  // it begins at record 1, or goes on from a checkpoint
+	Rooted      bool  // the log begins at record 1, or continues from a checkpoint
 	Checkpoint  int64 // the last record of the latest checkpoint that it agrees with
 }
 
@@ -33,14 +33,15 @@ func (l Log) String() string {
 	if l.Last == 0 {
 		return fmt.Sprintf("Log of %s: nothing is sealed.", Name(l.Tenant))
 	}
-	text := fmt.Sprintf("Log of %s: %d of the records %d to %d, last sealed at %s", Name(l.Tenant), l.Records, l.First, l.Last, l.SealedAt.Format(time.RFC3339))
+	text := fmt.Sprintf("Log of %s: %d of the records %d to %d, last sealed at %s",
+		Name(l.Tenant), l.Records, l.First, l.Last, l.SealedAt.Format(time.RFC3339))
 	if l.Checkpoint > 0 {
 		text += fmt.Sprintf("; agrees with the checkpoint at record %d", l.Checkpoint)
 	}
 	return text + "."
 }
 
-// Gaps says what the export leaves unproven. With none, it is complete.
+// Gaps lists what the export leaves unproven. If the list is empty, the export is complete.
 func (r *Report) Gaps() []string {
 	var gaps []string
 	if r.Filtered {
@@ -50,10 +51,12 @@ func (r *Report) Gaps() []string {
 	}
 	for _, log := range r.Logs {
 		if log.Last > 0 && !log.Rooted && !r.Filtered {
-			gaps = append(gaps, fmt.Sprintf("the log of %s begins at record %d; give the files before it, or the checkpoint at record %d", Name(log.Tenant), log.First, log.First-1))
+			gaps = append(gaps, fmt.Sprintf("the log of %s begins at record %d; give the files before it, or the checkpoint at record %d",
+				Name(log.Tenant), log.First, log.First-1))
 		}
 		if log.Unsealed > 0 {
-			gaps = append(gaps, fmt.Sprintf("the log of %s ends with %d unsealed record(s), which anyone could have written", Name(log.Tenant), log.Unsealed))
+			gaps = append(gaps, fmt.Sprintf("the log of %s ends with %d unsealed record(s), which anyone could have written",
+				Name(log.Tenant), log.Unsealed))
 		}
 	}
 	return gaps
@@ -66,7 +69,8 @@ func describe(filters map[string]string) (text string) {
 	return text
 }
 
-// Name says whose log it is. A file's text is quoted, so it cannot drive a terminal.
+// Name returns a tenant's name for messages. The name comes from a file, so it is quoted to keep
+// control characters away from the terminal.
 func Name(tenant string) string {
 	if tenant == store.Platform {
 		return "the platform"
@@ -90,7 +94,7 @@ func (p Place) String() string {
 // Kind says what happened to a record.
 type Kind string
 
-// The kinds of Fault.
+// These are the kinds of Fault.
 const (
 	Changed   Kind = "was changed"
 	Removed   Kind = "was removed"
@@ -101,7 +105,7 @@ const (
 	Rewritten Kind = "is not of the same history"
 )
 
-// Fault is the first record that is not as it was sealed.
+// Fault describes the first record that differs from what was sealed.
 type Fault struct {
 	Place
 	Tenant string
@@ -109,7 +113,7 @@ type Fault struct {
 	Kind   Kind
 	Detail string
 
-	missing audit.Hash // of a Removed record, if known
+	missing audit.Hash // the digest of a Removed record, if known
 }
 
 func (f *Fault) Error() string {

@@ -1,8 +1,8 @@
-// Package verify verifies an audit export with nothing but public keys.
+// Package verify checks an audit export, and needs only public keys to do so.
 //
-// It reads once, and for each tenant remembers only the chain's end and the
-// digests of the records that still wait for their seal. It believes nothing that
-// is not signed: a file can say that it is filtered, but is then never complete.
+// It reads the export once. For each tenant it remembers only the end of the hash chain and the
+// digests of the records whose seal it has not read yet. It trusts nothing that is not signed: a
+// file can declare that it is filtered, but it is then never reported as complete.
 package verify
 
 import (
@@ -20,7 +20,7 @@ import (
 	"countersign/proxy/internal/audit"
 )
 
-// maxLine is well above a record with the largest arguments and facts.
+// maxLine is far longer than a record with the largest arguments and facts.
 const maxLine = 64 << 20
 
 // Verifier reads one or more files as one export.
@@ -71,8 +71,9 @@ func scan(ctx context.Context, name string, r io.Reader, visit func(*line) error
 	return nil
 }
 
-// decode refuses any text but the gateway's own for the value, so that a line
-// cannot be a seal to this package and a record to another reader.
+// decode parses the line, and requires it to be exactly what the gateway would write for that
+// value. Otherwise a crafted line could look like a seal to this package and like a record to
+// another parser.
 func (l *line) decode(value any) error {
 	err := json.Unmarshal(l.text, value)
 	if again, _ := json.Marshal(value); err != nil || !bytes.Equal(again, l.text) {
@@ -102,8 +103,8 @@ func (v *Verifier) chain(tenant string) *chain {
 	return v.chains[tenant]
 }
 
-// Expect holds the export to the last seal of each tenant in a file that was kept
-// elsewhere: checkpoints, or an earlier export. Call it before Read.
+// Expect reads a file that was kept elsewhere: checkpoints, or an earlier export. The export must
+// then agree with each tenant's last seal in that file. Call Expect before Read.
 func (v *Verifier) Expect(ctx context.Context, name string, r io.Reader) error {
 	latest := map[string]audit.Seal{}
 	err := scan(ctx, name, r, func(l *line) error {
@@ -117,7 +118,7 @@ func (v *Verifier) Expect(ctx context.Context, name string, r io.Reader) error {
 		return err
 	})
 	if err == nil && len(latest) == 0 {
-		err = fmt.Errorf("%s: there is no checkpoint in it", name)
+		err = fmt.Errorf("%s: this file contains no checkpoint or seal", name)
 	}
 	for tenant, checkpoint := range latest {
 		c := v.chain(tenant)
@@ -126,7 +127,8 @@ func (v *Verifier) Expect(ctx context.Context, name string, r io.Reader) error {
 	return err
 }
 
-// Read checks one file, which goes on from the last. A *Fault names a record.
+// Read checks one file, as the continuation of the previous one. If the error is a *Fault, it names
+// the record that is wrong.
 func (v *Verifier) Read(ctx context.Context, name string, r io.Reader) error {
 	var stored []byte
 	err := scan(ctx, name, r, func(l *line) error {
@@ -152,6 +154,7 @@ func (v *Verifier) Read(ctx context.Context, name string, r io.Reader) error {
 	return err
 }
 
+// other handles a line that is not a record: a seal or a filter note.
 func (v *Verifier) other(l *line) error {
 	if v.fault != nil {
 		return nil
@@ -179,7 +182,7 @@ func (v *Verifier) other(l *line) error {
 	return err
 }
 
-// Finish reports on all that was Read.
+// Finish makes the final checks, and returns a report on all the files that were read.
 func (v *Verifier) Finish() (*Report, error) {
 	if v.fault != nil {
 		return nil, v.fault

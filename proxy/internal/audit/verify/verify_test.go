@@ -148,7 +148,7 @@ func TestLineEndsDoNotMatter(t *testing.T) {
 	}
 }
 
-// Whatever passes as complete is, line for line, the start of what was sealed.
+// An export that verifies as complete must be, line for line, a prefix of what was sealed.
 func FuzzVerify(f *testing.F) {
 	lines := export("acme", "r", 2, 1)
 	f.Add(strings.Join(lines, "\n"))
