@@ -15,12 +15,13 @@ import (
 	"countersign/proxy/internal/config"
 )
 
-// account is one tenant's, or all tenants', way into an upstream.
+// account is the URL, headers and credentials for an upstream. It belongs to one tenant, or is
+// shared by all of them.
 type account struct {
 	config.Account
 	upstream    *upstream
 	read, write *credential
-	quietUntil  atomic.Int64 // Unix milliseconds, from a 429's Retry-After
+	quietUntil  atomic.Int64 // send nothing before this Unix millisecond; from a 429's Retry-After
 }
 
 func newAccount(settings config.Account, u *upstream) *account {
@@ -40,7 +41,8 @@ func (a *account) credential(write bool) *credential {
 	return a.read
 }
 
-// credential reads its secrets at each use, so a rotated file applies at once.
+// credential authenticates requests to an upstream. It looks up its secrets at each use, so a
+// rotated secret file takes effect without a restart.
 type credential struct {
 	auth      *config.Auth // nil for none
 	transport http.RoundTripper
@@ -49,8 +51,8 @@ type credential struct {
 	token *oauth2.Token
 }
 
-// present sets the credential on a request, and returns the texts that would
-// give it away if a reply repeated them.
+// present sets the credential on a request. It returns the secret strings, which must be removed
+// from the reply if the upstream echoes them.
 func (c *credential) present(req *http.Request) ([]string, error) {
 	switch auth := c.auth; {
 	case auth == nil:
@@ -101,11 +103,14 @@ func (c *credential) bearer(ctx context.Context) (string, error) {
 	if err := errors.Join(idErr, err); err != nil {
 		return "", err
 	}
-	client := &http.Client{Transport: c.transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := &http.Client{
+		Transport:     c.transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 	grant := clientcredentials.Config{ClientID: id, ClientSecret: secret, TokenURL: settings.TokenURL, Scopes: settings.Scopes}
 	token, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		// Its text is the server's whole reply, which may repeat the secret.
+		// The error's text includes the server's whole reply, which may repeat the secret.
 		return "", fmt.Errorf("the token endpoint answered %d", refusal.Response.StatusCode)
 	}
 	if err != nil {
@@ -115,7 +120,8 @@ func (c *credential) bearer(ctx context.Context) (string, error) {
 	return token.AccessToken, nil
 }
 
-// refused forgets a fetched token that the upstream no longer takes.
+// refused drops the cached OAuth token after the upstream answered 401, so that a new one is
+// fetched.
 func (c *credential) refused() {
 	c.mu.Lock()
 	defer c.mu.Unlock()

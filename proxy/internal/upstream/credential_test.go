@@ -108,13 +108,15 @@ func TestARotatedFileNeedsNoRestart(t *testing.T) {
 	}
 }
 
-// tokenServer numbers its tokens. Like Shopify's, it takes the client only in the form.
+// tokenServer starts an OAuth server that issues numbered tokens. Like Shopify's, it accepts the
+// client's credentials only in the form body.
 func tokenServer(t *testing.T, lifetime int) *shop {
 	t.Setenv("SECRET", "client-secret-1")
 	var issued atomic.Int64
 	return newShop(t, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		if r.FormValue("grant_type") != "client_credentials" || r.FormValue("client_id") != "app" || r.FormValue("client_secret") != "client-secret-1" {
+		if r.FormValue("grant_type") != "client_credentials" ||
+			r.FormValue("client_id") != "app" || r.FormValue("client_secret") != "client-secret-1" {
 			w.WriteHeader(http.StatusUnauthorized)
 			fmt.Fprintf(w, `{"error": "invalid_client", "error_description": %q}`, r.FormValue("client_secret"))
 			return

@@ -10,19 +10,20 @@ import (
 const (
 	idleConnections = 256
 
-	// A write on a connection that the server is just closing has an unknown
-	// outcome. Servers wait longer than this before they close one.
+	// writeIdleTime is how long an idle connection is kept for writes. A write on a connection that
+	// the server is just closing has an unknown outcome, so this is shorter than servers' idle
+	// timeouts.
 	writeIdleTime = 2 * time.Second
 )
 
-// pools are one upstream's connections.
+// pools are the connection pools for one upstream.
 type pools struct {
 	reads http.RoundTripper
-	// Writes use HTTP/1.1. A connection then carries one request at a time, so it
-	// can refuse to write that request once its deadline has passed.
+	// writes uses HTTP/1.1, where a connection carries one request at a time. The connection can
+	// therefore refuse to send that request after its deadline (see permit).
 	writes http.RoundTripper
-	// net/http resends a request that has no body if its reused connection dies,
-	// so such a write gets a connection of its own.
+	// fresh opens a new connection for each write that has no body. net/http would resend such a
+	// request if it used an existing connection and that connection died.
 	fresh http.RoundTripper
 
 	transports []*http.Transport

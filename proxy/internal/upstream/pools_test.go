@@ -19,7 +19,7 @@ import (
 	"countersign/proxy/internal/upstream"
 )
 
-// issueClient writes a self-signed client.pem and client.key, and adds it to those that a shop trusts.
+// issueClient writes a self-signed client.pem and client.key, and adds the certificate to trusted.
 func issueClient(t *testing.T, dir, name string, trusted *x509.CertPool) {
 	t.Helper()
 	public, private, _ := ed25519.GenerateKey(nil)

@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	// maxQuiet bounds how long one Retry-After can silence an account.
+	// maxQuiet limits how long one Retry-After header can stop an account's requests.
 	maxQuiet = 10 * time.Minute
-	// minSecret is the shortest credential that is looked for in replies. A
-	// shorter one would match ordinary data.
+	// minSecret is the length of the shortest credential that is removed from replies. A shorter
+	// one would match ordinary data.
 	minSecret = 8
 )
 
@@ -32,7 +32,7 @@ type Response struct {
 	RetryAt time.Time // from Retry-After, or zero
 }
 
-// TooLargeError is a reply past the limit. Its Response has no Body.
+// TooLargeError means that a reply exceeded limits.reply_bytes. Its Response has no Body.
 type TooLargeError struct {
 	*Response
 	limit int64
@@ -54,7 +54,7 @@ func (r *Response) Value() exactjson.Object {
 	return exactjson.Object{"status": exactjson.Int(int64(r.Status)), "headers": headers, "body": r.Body}
 }
 
-// readResponse caps the body after the transport has decompressed it.
+// readResponse reads and decodes a reply. The size limit applies to the decompressed body.
 func (c *Client) readResponse(
 	ctx context.Context, reply *http.Response, keep *exactjson.Selection, reserve func(context.Context, int64) error, secrets []string,
 ) (*Response, error) {
@@ -81,7 +81,8 @@ func (c *Client) readResponse(
 	return r, nil
 }
 
-// reservingReader pays for a body as it arrives. While it waits for room, the rest stays in the socket.
+// reservingReader reserves memory for a body as it is read. While it waits for memory, the rest of
+// the body stays in the socket.
 type reservingReader struct {
 	io.Reader
 	reserve  func(bytes int64) error
@@ -98,7 +99,8 @@ func (r *reservingReader) Read(into []byte) (int, error) {
 	return n, err
 }
 
-// scrub removes credentials that a shop echoes, so that no `reply` can show one.
+// scrub removes credentials that a shop echoes in the string values of a body, so that a tool's
+// `reply` does not show them.
 func scrub(value any, secrets []string) any {
 	switch v := value.(type) {
 	case string:
@@ -120,7 +122,8 @@ func scrub(value any, secrets []string) any {
 	return value
 }
 
-// retryAfter reads seconds (some shops send a fraction) or an HTTP date.
+// retryAfter returns the time that a Retry-After header asks for, or zero. The header has either
+// seconds (some shops send a fraction) or an HTTP date.
 func retryAfter(header http.Header, now time.Time) time.Time {
 	text := header.Get("Retry-After")
 	if text == "" {

@@ -42,7 +42,8 @@ func TestTheCapCountsDecodedBytes(t *testing.T) {
 		t.Errorf("a reply at the cap has %d bytes", len(body))
 	}
 	f = connect(t, "", "{url: %q}", newShop(t, gzipped(text(replyBytes+1))).URL)
-	if _, err := f.write("acme", "{}"); err == nil || !strings.Contains(err.Error(), "limits.reply_bytes") || errors.Is(err, upstream.ErrNotSent) {
+	_, err := f.write("acme", "{}")
+	if err == nil || !strings.Contains(err.Error(), "limits.reply_bytes") || errors.Is(err, upstream.ErrNotSent) {
 		t.Errorf("a reply over the cap gave %v", err)
 	}
 }

@@ -11,19 +11,20 @@ import (
 
 var errTooLate = errors.New("the time to send it ran out before it reached the socket")
 
-// permit lets one write leave until a deadline, and remembers whether any of it did.
+// permit allows one write request to be sent until a deadline, and records whether any of its bytes
+// were written.
 //
-// A timer cannot do this job. When a stopped process runs again, its overdue
-// timers race with the goroutine that is about to write. So the socket reads the
-// clock itself, just before each write.
+// A timer cannot enforce the deadline. When a suspended process resumes, its overdue timers race
+// with the goroutine that is about to write. So the socket checks the clock itself, just before
+// each write.
 type permit struct {
 	now      func() time.Time
-	deadline time.Time // by the wall clock, which runs on while a machine is suspended
-	steady   time.Time // by the monotonic clock, which nobody can set back
+	deadline time.Time // by the wall clock, which keeps running while a machine is suspended
+	steady   time.Time // the same deadline by the monotonic clock, which cannot be set back
 	state    atomic.Int32
 }
 
-// The states of a permit.
+// These are the states of a permit.
 const (
 	unused int32 = iota
 	used
@@ -34,7 +35,7 @@ func newPermit(now func() time.Time, deadline time.Time) *permit {
 	return &permit{now: now, deadline: deadline.Round(0), steady: time.Now().Add(deadline.Sub(now()))}
 }
 
-// use reports whether bytes may be written now.
+// use reports whether bytes may be written now. If so, it marks the permit as used.
 func (p *permit) use() bool {
 	if !time.Now().Before(p.steady) || !p.now().Before(p.deadline) {
 		return false
@@ -42,10 +43,11 @@ func (p *permit) use() bool {
 	return p.state.CompareAndSwap(unused, used) || p.state.Load() == used
 }
 
-// withdraw reports whether no byte was written. If so, none ever will be.
+// withdraw cancels the permit if no byte has been written, and reports whether it did. After that,
+// no byte can be written.
 func (p *permit) withdraw() bool { return p.state.CompareAndSwap(unused, withdrawn) }
 
-// attach puts a connection under the permit, until the next write takes that connection.
+// attach makes a connection obey the permit, until the next write request reuses that connection.
 func (p *permit) attach(conn net.Conn) {
 	for {
 		secured, ok := conn.(*tls.Conn) // there are two layers behind an HTTPS proxy
@@ -57,7 +59,8 @@ func (p *permit) attach(conn net.Conn) {
 	conn.(*socket).permit.Store(p)
 }
 
-// socket is a connection that carries writes, one at a time.
+// socket is a connection for write requests. It sends only while the current request's permit
+// allows it.
 type socket struct {
 	net.Conn
 	permit atomic.Pointer[permit] // nil during the handshake

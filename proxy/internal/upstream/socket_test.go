@@ -11,8 +11,8 @@ import (
 	"countersign/proxy/internal/upstream"
 )
 
-// A machine that is suspended wakes with its wall clock moved on, and with no
-// timer due. Here that happens once the connection is ready for the request.
+// When a suspended machine wakes up, its wall clock has advanced but no timer has fired. This test
+// simulates that at the moment when the connection is ready for the request.
 func TestAWriteDoesNotLeaveAfterItsDeadline(t *testing.T) {
 	dir := t.TempDir()
 	for name, s := range map[string]*shop{"plain": newShop(t, nil), "TLS": privateShop(t, dir, &tls.Config{})} {

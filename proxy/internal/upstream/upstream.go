@@ -1,9 +1,9 @@
 // Package upstream calls the APIs behind the gateway, with the gateway's own
 // credentials.
 //
-// It sends a request at most once: it follows no redirect, and gives the
-// transport no way to retry a write. After a failure it says whether the request
-// provably never left (ErrNotSent); after any other, the write may have happened.
+// It sends a write at most once: it follows no redirect, and gives the transport no way to retry a
+// write. A failure wraps ErrNotSent if the request provably never left the gateway. After any other
+// failure, the write may have happened.
 package upstream
 
 import (
@@ -23,16 +23,16 @@ import (
 )
 
 var (
-	// ErrNotSent marks a request of which no byte left the gateway.
+	// ErrNotSent means that no byte of the request left the gateway.
 	ErrNotSent = errors.New("the request was not sent")
 	// ErrNoAccount means that the upstream is not configured for the tenant.
 	ErrNoAccount = errors.New("the upstream has no account for this tenant")
-	// ErrMoved means that the upstream's URL is no longer the request's. The
-	// present credentials are not for the old host, nor the request for the new.
+	// ErrMoved means that the upstream's URL has changed since the request was built. The current
+	// credentials must not go to the old host, and the request was not meant for the new one.
 	ErrMoved = errors.New("the upstream's url has changed")
 )
 
-// Request is everything that is sent, less credentials.
+// Request is everything that is sent to an upstream, except the credentials.
 type Request struct {
 	Upstream string
 	Method   string
@@ -45,18 +45,18 @@ type Request struct {
 // URL returns where the request goes.
 func (r *Request) URL() string { return r.Base + r.Path }
 
-// Options are a Client's surroundings.
+// Options configure a Client.
 type Options struct {
 	ReplyBytes int64
 	Now        func() time.Time
-	// Transport replaces the network, for canned replies and simulations. It
-	// wraps ErrNotSent around the failures of requests that never left.
+	// Transport, if set, replaces the network, for canned replies and simulations. Its error must
+	// wrap ErrNotSent when a request was never sent.
 	Transport http.RoundTripper
 	// Wrap, if set, decorates each transport.
 	Wrap func(upstream string, next http.RoundTripper) http.RoundTripper
 }
 
-// Client reaches every configured upstream.
+// Client sends requests to all the configured upstreams.
 type Client struct {
 	options   Options
 	upstreams map[string]*upstream
@@ -69,7 +69,7 @@ type upstream struct {
 	tenants map[string]*account
 }
 
-// New reads the upstreams' certificates. It opens no connection.
+// New returns a Client. It loads the upstreams' TLS certificates, but opens no connection.
 func New(upstreams map[string]config.Upstream, options Options) (*Client, error) {
 	c := &Client{options: options, upstreams: map[string]*upstream{}}
 	for name, settings := range upstreams {
@@ -107,7 +107,7 @@ func (c *Client) account(name, tenant string) (*account, error) {
 	return nil, ErrNoAccount
 }
 
-// Destination is the part of a request that the operator's file decides.
+// Destination is the part of a request that the config file decides.
 type Destination struct {
 	URL     string
 	Header  map[string]string
@@ -123,8 +123,8 @@ func (c *Client) Destination(name, tenant string) (Destination, error) {
 	return Destination{URL: a.URL, Header: a.Headers, Timeout: a.upstream.timeout}, nil
 }
 
-// Address completes a request. The operator's headers win over a policy's,
-// because they can name the account.
+// Address sets the destination's URL and headers on a request. Headers from the config file
+// override those from the policy, because they can select the account at the upstream.
 func (d Destination) Address(r *Request) {
 	r.Base = d.URL
 	if r.Header == nil && len(d.Header) > 0 {
@@ -139,8 +139,8 @@ func (c *Client) Read(ctx context.Context, tenant string, r *Request, keep *exac
 	return c.send(ctx, tenant, r, keep, nil)
 }
 
-// Write sends a request once, with the write credential. No byte of it leaves
-// after the deadline, which is a time on the clock in the Options.
+// Write sends a request once, with the write credential. No byte of it is sent after the deadline,
+// which is measured by Options.Now.
 func (c *Client) Write(ctx context.Context, tenant string, r *Request, keep *exactjson.Selection, deadline time.Time) (*Response, error) {
 	permit := newPermit(c.options.Now, deadline)
 	ctx, cancel := context.WithDeadline(ctx, permit.steady)
@@ -151,7 +151,7 @@ func (c *Client) Write(ctx context.Context, tenant string, r *Request, keep *exa
 	return c.send(ctx, tenant, r, keep, permit)
 }
 
-// send makes one request. A read has no permit.
+// send makes one request. permit is nil for a read.
 func (c *Client) send(ctx context.Context, tenant string, r *Request, keep *exactjson.Selection, permit *permit) (*Response, error) {
 	write := permit != nil
 	a, err := c.account(r.Upstream, tenant)
@@ -175,7 +175,8 @@ func (c *Client) send(ctx context.Context, tenant string, r *Request, keep *exac
 	if err != nil {
 		return nil, notSent(err)
 	}
-	// Traced only now: a connection to a token endpoint is not one to the upstream.
+	// The trace is added only after the credential is fetched, so that a connection to the token
+	// endpoint is not mistaken for one to the upstream.
 	watched := write && c.options.Transport == nil
 	if watched {
 		trace := &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { permit.attach(got.Conn) }}
@@ -212,10 +213,10 @@ func newRequest(ctx context.Context, r *Request, write bool) (*http.Request, err
 	}
 	req, err := http.NewRequestWithContext(ctx, r.Method, r.URL(), body)
 	if err != nil {
-		return nil, errors.New("the request's URL is not valid") // the cause would quote it
+		return nil, errors.New("the request's URL is not valid") // err would quote the URL
 	}
 	if write {
-		req.GetBody = nil // or the transport resends it when a reused connection dies
+		req.GetBody = nil // otherwise the transport resends the request when a reused connection dies
 	}
 	req.Header = http.Header{"Accept": {"application/json"}, "User-Agent": {"countersign"}}
 	for name, value := range r.Header {

@@ -27,7 +27,8 @@ type fixture struct {
 	moved atomic.Int64
 }
 
-// connect loads the upstream's settings, a YAML flow mapping, as an operator's file in dir.
+// connect returns a client for an upstream whose settings are a YAML flow mapping. They are loaded
+// as if from a config file in dir.
 func connect(t *testing.T, dir, format string, args ...any) *fixture {
 	t.Helper()
 	f, err := tryConnect(t, dir, fmt.Sprintf(format, args...))
@@ -145,7 +146,7 @@ func TestAWriteIsNotResentWhenAReusedConnectionDies(t *testing.T) {
 			f.must(f.write("acme", body))
 			die.Store(true)
 			if _, err := f.write("acme", body); err == nil || errors.Is(err, upstream.ErrNotSent) {
-				t.Errorf("a lost reply gave %v, want an error that does not claim the write was not sent", err)
+				t.Errorf("a lost reply gave %v, want an error that does not say the write was not sent", err)
 			}
 			if s.calls() != 2 {
 				t.Errorf("the shop ran %d writes, want 2", s.calls())
@@ -165,7 +166,7 @@ func TestARedirectIsNotFollowed(t *testing.T) {
 	}
 }
 
-// hangUp returns an https URL on a port that the test keeps, where no handshake completes.
+// hangUp returns an https URL for a plain HTTP test server, so the TLS handshake always fails.
 func hangUp(t *testing.T) string {
 	return strings.Replace(newShop(t, nil).URL, "http:", "https:", 1)
 }
