@@ -12,14 +12,14 @@ import (
 )
 
 const (
-	// With so many users and a cent each time, no refund is held by a budget.
+	// With this many users and refunds of one cent, no budget holds a refund.
 	users      = 256
 	smallSum   = "0.01"
 	warmUpTime = time.Second
 )
 
-// compare takes the sides in turn within each round, so that whatever else the
-// machine is doing falls on all of them alike.
+// compare measures reads and refunds on each side, and prints a table. The sides take turns within
+// each round, so that other load on the machine affects them all alike.
 func (b *bench) compare() error {
 	if err := b.startShop(); err != nil {
 		return err
@@ -49,7 +49,8 @@ func (b *bench) compare() error {
 	return table.Flush()
 }
 
-// alternate returns each side's medians, after a round that is not counted.
+// alternate measures the sides in turn, round after round, and returns each side's medians. It
+// begins with a warm-up round that is not counted.
 func (b *bench) alternate(sides []*side, connections int, load func(*side) workload) ([]round, error) {
 	rounds := make([][]round, len(sides))
 	for n := range b.rounds + 1 {

@@ -13,20 +13,23 @@ import (
 	"countersign/proxy/internal/demo"
 )
 
-// size is a deployment: the larger has ten times the smaller of everything.
+// size describes a deployment to measure. The larger of the two has ten times as much of
+// everything.
 type size struct {
 	tools, tenants, holds, operations int
 	tokens                            []string
 }
 
 const (
-	heldSum        = "101" // past the example's automatic limit
-	usersPerTenant = 4     // keeps each under the cap on open holds
+	heldSum        = "101" // above the example's limit for automatic approval
+	usersPerTenant = 4     // enough users for each to stay under the limit on open holds
 )
 
-// growth fills two gateways through their own front doors, and then measures them in turn.
+// growth fills a small and a large gateway with state through their agent API, and then measures
+// them in turn.
 func (b *bench) growth() error {
-	// Each tenant's account names its store in a header, which this shop believes.
+	// The gateway names each tenant's store in a header. The shop echoes it, so that every order
+	// belongs to the tenant that asks for it.
 	if err := b.startShop(`"store":"acme"`, `"store":"$http_x_store"`); err != nil {
 		return err
 	}
@@ -91,7 +94,8 @@ func (b *bench) grow(z *size) (*side, error) {
 		accounts += fmt.Sprintf("      %s: {headers: {X-Store: %[1]s}}\n", tenant)
 	}
 	z.tokens = b.tokens(usersPerTenant, tenants...)
-	s, err := b.newGateway(fmt.Sprint(z.operations, " operations"), "[acme, globex]", `["*"]`, "    timeout: 10s\n", "    timeout: 10s\n"+accounts)
+	s, err := b.newGateway(fmt.Sprint(z.operations, " operations"),
+		"[acme, globex]", `["*"]`, "    timeout: 10s\n", "    timeout: 10s\n"+accounts)
 	if err == nil {
 		err = addTools(filepath.Join(s.dir, "policy"), z.tools)
 	}
@@ -144,7 +148,8 @@ func addTools(dir string, count int) error {
 	return nil
 }
 
-// restart returns each side's median time from being run to answering.
+// restart restarts each side's gateway once a round, and returns each side's median time from
+// starting the process to its first answer.
 func (b *bench) restart(sides []*side) ([]time.Duration, error) {
 	var medians []time.Duration
 	for _, s := range sides {

@@ -16,12 +16,11 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// workload is one kind of call. Each call has a number that no other has had,
-// which becomes its order.
+// workload is one kind of call. Each call gets a unique number n, which goes into its order id.
 type workload struct {
 	name    string
 	status  int
-	console bool // it goes to the console's listener
+	console bool // the calls go to the console's listener
 	request func(out []byte, n int64) []byte
 }
 
@@ -39,15 +38,15 @@ func refunds(tokens []string, amount string, status int) workload {
 	}}
 }
 
-// round is what one stretch of load measured.
+// round is the result of one period of load.
 type round struct {
 	rate     float64
-	cpu      time.Duration // for each call
+	cpu      time.Duration // CPU time per call
 	p50, p99 time.Duration
 	peak     uint64
 }
 
-// measure loads a side for one round.
+// measure puts a side under load for one round.
 func (b *bench) measure(s *side, w workload, connections int, duration time.Duration) (round, error) {
 	before, err := usageOf(s.processes)
 	if err != nil {
@@ -66,8 +65,8 @@ func (b *bench) measure(s *side, w workload, connections int, duration time.Dura
 	return round{float64(n) / elapsed.Seconds(), (after.cpu - before.cpu) / time.Duration(n), took[n/2], took[n*99/100], after.peak}, err
 }
 
-// drive makes calls for as long as more says so, and returns how long each took.
-// It speaks HTTP by hand, because it shares the cores with what it measures.
+// drive makes calls while more returns true, and returns how long each call took. It writes and
+// parses HTTP by hand to save CPU, because it shares the cores with the servers that it measures.
 func (b *bench) drive(s *side, w workload, connections int, more func(n int64) bool) ([]time.Duration, error) {
 	address := s.address
 	if w.console {
@@ -128,7 +127,8 @@ func readReply(r *bufio.Reader, want int) error {
 	return err
 }
 
-// median takes each figure's own median, and the highest memory.
+// median returns the median of each figure separately. Peak memory only grows, so it is taken from
+// the last round.
 func median(rounds []round) round {
 	return round{
 		rate: middle(rounds, func(r round) float64 { return r.rate }),

@@ -1,7 +1,7 @@
 //go:build linux
 
-// Command bench measures the gateway beside nginx with an OPA server, in one run
-// on loopback. Run it from the repository's root:
+// Command bench compares the gateway with a peer, which is nginx with an OPA server. It measures
+// both in one run, on loopback. Run it from the repository's root:
 //
 //	go run ./proxy/internal/test/bench            # against the peer
 //	go run ./proxy/internal/test/bench -growth    # at two sizes of state
@@ -31,13 +31,13 @@ type settings struct {
 
 func main() {
 	var s settings
-	flag.IntVar(&s.connections, "connections", 32, "calls under way at once")
-	flag.IntVar(&s.rounds, "rounds", 3, "rounds, of which the median is shown")
+	flag.IntVar(&s.connections, "connections", 32, "number of concurrent calls")
+	flag.IntVar(&s.rounds, "rounds", 3, "number of rounds; the median is shown")
 	flag.DurationVar(&s.duration, "duration", 8*time.Second, "length of one round")
-	flag.StringVar(&s.sides, "sides", "peer,sqlite,redis", "what to measure")
-	flag.StringVar(&s.program, "program", "", "a countersign to measure, in place of building this checkout")
-	flag.IntVar(&s.operations, "operations", 1_000_000, "with -growth: past operations at the larger size")
-	growth := flag.Bool("growth", false, "measure a large state and a tenth of it, and not the peer")
+	flag.StringVar(&s.sides, "sides", "peer,sqlite,redis", "comma-separated list of what to measure")
+	flag.StringVar(&s.program, "program", "", "path of a countersign binary to measure, instead of building this checkout")
+	flag.IntVar(&s.operations, "operations", 1_000_000, "with -growth: number of past operations at the larger size")
+	growth := flag.Bool("growth", false, "compare a large state with one a tenth of its size, instead of comparing with the peer")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

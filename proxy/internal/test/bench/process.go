@@ -20,8 +20,8 @@ type process struct {
 	exited chan struct{}
 }
 
-// start runs a program in dir until close, and waits until it takes connections.
-// Its output goes to a file, as a service's would.
+// start runs a program in dir, and waits until it accepts connections at the address. The program
+// runs until b.close. Its output goes to a file, as it would in production.
 func (b *bench) start(dir, network, address string, env []string, program string, args ...string) (*process, error) {
 	logPath := filepath.Join(dir, fmt.Sprintf("%s-%d.log", filepath.Base(program), len(b.started)))
 	log, err := os.Create(logPath)
@@ -36,7 +36,7 @@ func (b *bench) start(dir, network, address string, env []string, program string
 		return nil, err
 	}
 	go func() {
-		_ = p.Wait() // an early exit shows below
+		_ = p.Wait() // the loop below reports an early exit
 		close(p.exited)
 	}()
 	b.started = append(b.started, p)
@@ -63,7 +63,7 @@ func (p *process) stop() {
 // usage is what processes and their children have used so far.
 type usage struct {
 	cpu  time.Duration
-	peak uint64 // the sum of their highest resident sizes, in bytes
+	peak uint64 // the sum of their peak resident memory, in bytes
 }
 
 func usageOf(processes []*process) (usage, error) {

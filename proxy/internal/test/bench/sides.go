@@ -24,7 +24,8 @@ import (
 	"countersign/proxy/internal/demo"
 )
 
-// bench is one run: its folder, its issuer, its shop and what it has started.
+// bench is the state of one run: its temporary folder, its login server, its shop's address and the
+// processes that it has started.
 type bench struct {
 	settings
 	ctx     context.Context
@@ -35,14 +36,14 @@ type bench struct {
 	calls   atomic.Int64
 }
 
-// side is something to measure.
+// side is one system under measurement: the gateway on one of its stores, or the peer.
 type side struct {
 	name      string
 	dir       string
 	address   string
 	console   string
 	processes []*process
-	settle    time.Duration // for the work that follows a round, such as sealing, to be counted in it
+	settle    time.Duration // a wait after each round, so that its CPU time includes later work such as sealing
 }
 
 func newBench(ctx context.Context, s settings) (*bench, error) {
@@ -76,7 +77,8 @@ func goTool(env []string, args ...string) (string, error) {
 	return strings.TrimSpace(string(output)), err
 }
 
-// folder copies a folder of the repository, and replaces text in one of its files.
+// folder copies a folder of the repository into the run's folder. Edits maps a file's name to pairs
+// of old and new text to replace in the copy.
 func (b *bench) folder(name, from string, edits map[string][]string) (string, error) {
 	dir := filepath.Join(b.dir, name)
 	if err := os.CopyFS(dir, os.DirFS(from)); err != nil {
@@ -102,7 +104,8 @@ func (b *bench) startShop(edits ...string) error {
 	return err
 }
 
-// tokens are those of several users, who are all the shop's one customer.
+// tokens returns a token for each user in each tenant. All users have the same customer id, which
+// owns every order in the shop.
 func (b *bench) tokens(users int, tenants ...string) []string {
 	var tokens []string
 	for user := range users {
@@ -124,7 +127,8 @@ func (b *bench) startPeer() (*side, error) {
 		return nil, err
 	}
 	decider, err := b.start(dir, "unix", filepath.Join(dir, "opa.sock"), []string{"GOGC=400"}, opa, "run", "--server", "--skip-version-check",
-		"--log-level=error", "--optimize-store-for-read-speed", "--addr=unix://opa.sock", "--unix-socket-perm=777", "-c", "opa.yaml", "authz.rego", "data.json")
+		"--log-level=error", "--optimize-store-for-read-speed", "--addr=unix://opa.sock", "--unix-socket-perm=777",
+		"-c", "opa.yaml", "authz.rego", "data.json")
 	if err != nil {
 		return nil, err
 	}
@@ -159,7 +163,8 @@ func (b *bench) writePeerKey(dir string) error {
 	return errors.Join(err, os.WriteFile(filepath.Join(dir, "data.json"), data, 0o644))
 }
 
-// newGateway lays out the example with its addresses changed, and any other edits.
+// newGateway copies the example's files and gives them free addresses. Edits are more pairs of old
+// and new text to replace in the config file.
 func (b *bench) newGateway(name string, edits ...string) (*side, error) {
 	s := &side{name: name, address: freeAddress(), console: freeAddress(), settle: 2 * time.Second}
 	edits = append(edits, "127.0.0.1:8080", s.address, "127.0.0.1:8081", s.console, "127.0.0.1:8082", freeAddress(), "127.0.0.1:9000", b.shop)
@@ -202,12 +207,13 @@ func (b *bench) startSide(name string) (*side, error) {
 			return nil, err
 		}
 		host, port, _ := net.SplitHostPort(address)
-		redis, err := b.start(s.dir, "tcp", address, nil, "redis-server", "--bind", host, "--port", port, "--save", "", "--appendonly", "yes", "--appendfsync", "always")
+		redis, err := b.start(s.dir, "tcp", address, nil, "redis-server",
+			"--bind", host, "--port", port, "--save", "", "--appendonly", "yes", "--appendfsync", "always")
 		if err != nil {
 			return nil, err
 		}
 		s.processes = []*process{redis}
 		return s, b.serve(s)
 	}
-	return nil, fmt.Errorf("the side %q is not peer, sqlite or redis", name)
+	return nil, fmt.Errorf("unknown side %q in -sides: use peer, sqlite or redis", name)
 }

@@ -13,7 +13,8 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// Reply is a whole HTTP reply. Status is 0 if none came, and Body then says why.
+// Reply is an HTTP reply whose body has been read. If the request failed, Status is 0 and Body is
+// the error message.
 type Reply struct {
 	Status int
 	Header http.Header
@@ -25,13 +26,13 @@ type Reply struct {
 
 func (r *Reply) String() string { return fmt.Sprintf("%d %s", r.Status, strings.TrimSpace(r.Body)) }
 
-// Get returns what is at a dotted path of the body.
+// Get returns the value at a dotted path in the JSON body, such as "result.amount", or nil.
 func (r *Reply) Get(path string) any {
 	value, _ := exactjson.Lookup(r.JSON, strings.Split(path, ".")...)
 	return value
 }
 
-// Text is Get for a string, number or boolean.
+// Text returns the string, number or boolean at a dotted path in the JSON body, as text.
 func (r *Reply) Text(path string) string {
 	text, _ := exactjson.Text(r.Get(path))
 	return text
@@ -49,7 +50,7 @@ func (r *Reply) Is(status int) *Reply {
 	return r
 }
 
-// Has fails the test unless a dotted path of the body holds the text.
+// Has fails the test unless the value at a dotted path in the JSON body is the wanted text.
 func (r *Reply) Has(path, want string) *Reply {
 	r.t.Helper()
 	if got := r.Text(path); got != want {
@@ -72,22 +73,22 @@ func (r *Reply) Because(want ...string) *Reply {
 	return r
 }
 
-// Refused fails the test unless the reply is this problem, with these reasons.
+// Refused fails the test unless the reply has this status, this error code and these reasons.
 func (r *Reply) Refused(status int, code string, reasons ...string) *Reply {
 	r.t.Helper()
 	return r.Is(status).Has("code", code).Because(reasons...)
 }
 
-// Do sends a request such as "GET /orders/O-1" under a base URL. A body is JSON
-// unless the headers, given as name and value, say otherwise. It never fails the
-// test, so it is safe in any goroutine.
+// Do sends a request such as "GET /orders/O-1" to a base URL. Headers are pairs of name and value,
+// and the Content-Type of a body is JSON by default. Do never fails the test, so any goroutine may
+// call it.
 func (g *Gateway) Do(base, token, line, body string, headers ...string) *Reply {
 	method, path, _ := strings.Cut(line, " ")
 	req, err := http.NewRequest(method, base+path, strings.NewReader(body))
 	if err != nil {
 		return &Reply{Body: err.Error(), t: g.T}
 	}
-	req.GetBody = nil // a test's retries are its own
+	req.GetBody = nil // keeps net/http from sending the body again by itself
 	if token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
@@ -121,12 +122,12 @@ func (g *Gateway) Console(subject, line, body string) *Reply {
 	return g.Do(g.ConsoleURL+"/api/v1", g.Login.ConsoleToken(subject), line, body)
 }
 
-// Refund asks for one through the example's route.
+// Refund asks for a refund through the example policy's HTTP route.
 func (g *Gateway) Refund(token, order, returnID, amount string, headers ...string) *Reply {
 	return g.Call(token, "POST /orders/"+order+"/refunds", fmt.Sprintf(`{"return_id": %q, "amount": %s}`, returnID, amount), headers...)
 }
 
-// Approve reads an operation as a person, and approves what they saw.
+// Approve reads an operation at the console as a person, and approves the digest that was shown.
 func (g *Gateway) Approve(subject, id string) *Reply {
 	g.T.Helper()
 	digest := g.Console(subject, "GET /operations/"+id, "").Is(http.StatusOK).Text("digest")
@@ -155,7 +156,7 @@ func (g *Gateway) OAuth(agent, path string, form url.Values) *Reply {
 	return g.Call("", "POST "+path, form.Encode(), "Authorization", "Basic "+basic, "Content-Type", "application/x-www-form-urlencoded")
 }
 
-// Exchange asks for a delegated token. An empty scope or details is left out.
+// Exchange asks for a delegated token. The scope and the authorization details may be empty.
 func (g *Gateway) Exchange(agent, subjectToken, scope, details string) *Reply {
 	return g.OAuth(agent, "/countersign/token", url.Values{
 		"grant_type":         {"urn:ietf:params:oauth:grant-type:token-exchange"},

@@ -20,11 +20,11 @@ type Gateway struct {
 	*World
 	AgentsURL, ConsoleURL, MetricsURL string
 
-	Server  *server.Server // nil for one that was spawned
-	Process *Process       // nil for one in this process
+	Server  *server.Server // nil if the gateway came from Spawn
+	Process *Process       // nil if the gateway came from Start
 	Client  *http.Client
 	Log     *Buffer
-	Stop    func() // stops it in good order; the end of the test does too
+	Stop    func() // shuts the gateway down gracefully; the end of the test also stops it
 
 	store store.Store
 }
@@ -42,8 +42,8 @@ func (w *World) newGateway() *Gateway {
 	return g
 }
 
-// Start runs a gateway in this process, on SQLite. Each change may replace or
-// wrap its surroundings, such as the store.
+// Start runs a gateway in this process, on SQLite. Each change may edit the server's options, for
+// example to wrap the store.
 func (w *World) Start(changes ...func(*server.Options)) *Gateway {
 	w.T.Helper()
 	g := w.newGateway()
@@ -79,7 +79,7 @@ func (w *World) Start(changes ...func(*server.Options)) *Gateway {
 	return g
 }
 
-// Audit returns a tenant's records from the store of a gateway in this process.
+// Audit returns a tenant's audit records. It works only for a gateway that came from Start.
 func (g *Gateway) Audit(tenant string) []audit.Record {
 	g.T.Helper()
 	entries, err := g.Store().ReadLog(context.Background(), tenant, 0, 1_000_000)
@@ -91,7 +91,8 @@ func (g *Gateway) Audit(tenant string) []audit.Record {
 	return records
 }
 
-// Decision returns the first decision that was recorded for a reply, in any tenant.
+// Decision returns the first audit record of a decision about the request that got this reply. It
+// searches both of the demo's tenants.
 func (g *Gateway) Decision(r *Reply) audit.Record {
 	g.T.Helper()
 	for _, tenant := range []string{"acme", "globex"} {
@@ -105,7 +106,7 @@ func (g *Gateway) Decision(r *Reply) audit.Record {
 	return audit.Record{}
 }
 
-// Store returns the store of a gateway in this process.
+// Store returns the gateway's store, or nil if the gateway came from Spawn.
 func (g *Gateway) Store() store.Store { return g.store }
 
 // Buffer collects a log. It is safe for concurrent use.

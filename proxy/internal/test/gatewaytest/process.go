@@ -15,8 +15,8 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// built is the program of this checkout. Go relinks it only when it is stale, so
-// all test packages share one build.
+// built builds countersign from this checkout, once, and returns the binary's path. All test
+// packages share that path, and Go relinks the binary only when it is out of date.
 var built = sync.OnceValues(func() (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
@@ -50,7 +50,8 @@ func Slow(t testing.TB) {
 	}
 }
 
-// Program returns the path of the built countersign. It skips the test under -short.
+// Program returns the path of the countersign binary, which it builds if needed. It skips the test
+// under -short.
 func Program(t testing.TB) string {
 	t.Helper()
 	Slow(t)
@@ -75,8 +76,8 @@ func Need(t testing.TB, program string) string {
 	return path
 }
 
-// Command runs the built program in the world's folder, and returns all that it
-// printed and its exit code.
+// Command runs countersign in the world's folder, and returns its combined output and its exit
+// code.
 func (w *World) Command(args ...string) (string, int) {
 	w.T.Helper()
 	cmd := exec.Command(Program(w.T), args...)
@@ -100,8 +101,8 @@ func (p *Process) End(signal syscall.Signal) {
 	<-p.Exited
 }
 
-// Spawn runs `countersign serve` on the world's files, with more environment
-// variables if any, and waits until it serves.
+// Spawn runs `countersign serve` as a separate process on the world's files, and waits until it is
+// serving. Any env entries, such as "NAME=value", are added to its environment.
 func (w *World) Spawn(env ...string) *Gateway {
 	w.T.Helper()
 	g := w.newGateway()

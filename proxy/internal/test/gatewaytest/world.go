@@ -1,5 +1,5 @@
-// Package gatewaytest runs real gateways for tests, in this process or as the
-// built program, between the demo shop and the demo login server on loopback.
+// Package gatewaytest runs real gateways for tests, either in the test's process or as a separate
+// one. Each gateway talks to the demo shop and the demo login server on loopback.
 package gatewaytest
 
 import (
@@ -26,8 +26,8 @@ const (
 	WriteKey    = "shop-write-key-4567"
 )
 
-// ISSUER and SHOP are replaced by their URLs.
-const operatorFile = `version: 1
+// configFile is a World's countersign.yaml. NewWorld replaces ISSUER and SHOP with their URLs.
+const configFile = `version: 1
 environment: test
 state: ./state
 platform_tenant: acme
@@ -84,11 +84,11 @@ type World struct {
 
 // Options choose a World's shop and policy.
 type Options struct {
-	Shop   demo.Options // its keys are set for it
-	Policy string       // a folder, from the repository's root; by default the example's
+	Shop   demo.Options // NewWorld sets its ReadKey and WriteKey
+	Policy string       // the policy folder, relative to the repository's root; the example by default
 }
 
-// NewWorld returns a world that ends with the test.
+// NewWorld returns a world whose servers and files are cleaned up when the test ends.
 func NewWorld(t testing.TB, options ...Options) *World {
 	t.Helper()
 	o := Options{}
@@ -113,7 +113,7 @@ func NewWorld(t testing.TB, options ...Options) *World {
 	})
 
 	w.must(os.CopyFS(w.Path("policy"), os.DirFS(filepath.Join(Root(), o.Policy))))
-	w.Write("countersign.yaml", strings.NewReplacer("ISSUER", w.Login.Issuer(), "SHOP", shop.URL).Replace(operatorFile))
+	w.Write("countersign.yaml", strings.NewReplacer("ISSUER", w.Login.Issuer(), "SHOP", shop.URL).Replace(configFile))
 	w.Write("jwks.json", string(w.Login.JWKS()))
 	w.Write("bot-secret", BotSecret)
 	w.Write("read-key", ReadKey)
@@ -127,13 +127,14 @@ func Root() string {
 	return filepath.Join(filepath.Dir(file), "..", "..", "..", "..")
 }
 
-// Now is the clock of the login server, and of gateways in this process.
+// Now returns the time on the world's clock, which the login server and the gateways from Start
+// use. Gateways from Spawn use the real clock.
 func (w *World) Now() time.Time { return time.Now().Add(time.Duration(w.skew.Load())) }
 
-// Advance moves that clock on.
+// Advance moves the world's clock forward.
 func (w *World) Advance(d time.Duration) { w.skew.Add(int64(d)) }
 
-// Path returns the place of one of the world's files.
+// Path returns the full path of a file in the world's folder.
 func (w *World) Path(name string) string { return filepath.Join(w.Dir, name) }
 
 // Read returns a file's text.
@@ -144,7 +145,7 @@ func (w *World) Read(name string) string {
 	return string(data)
 }
 
-// Write replaces a file in one step.
+// Write creates or replaces a file atomically, so a running gateway never reads half of it.
 func (w *World) Write(name, text string) {
 	w.T.Helper()
 	temp := w.Path(".writing")
@@ -159,17 +160,18 @@ func (w *World) Append(name, text string) {
 	w.Write(name, w.Read(name)+text)
 }
 
-// Edit replaces the first old in a file, which must have one.
+// Edit replaces the first occurrence of old in a file. It fails the test if there is none.
 func (w *World) Edit(name, old, text string) {
 	w.T.Helper()
 	content := w.Read(name)
 	if !strings.Contains(content, old) {
-		w.T.Fatalf("%s has no %q", name, old)
+		w.T.Fatalf("%s does not contain %q", name, old)
 	}
 	w.Write(name, strings.Replace(content, old, text, 1))
 }
 
-// Token returns a user's own token in the hands of the direct agent.
+// Token returns a user's token from the login server, issued to DirectAgent. It can call tools
+// without a token exchange.
 func (w *World) Token(subject string, changes ...demo.TokenClaims) string {
 	return w.Login.Token(subject, append([]demo.TokenClaims{{"azp": DirectAgent}}, changes...)...)
 }
@@ -181,10 +183,11 @@ func (w *World) must(err error) {
 	}
 }
 
-// Eventually waits for a condition, for long enough on a busy machine.
-func Eventually(t testing.TB, what string, holds func() bool) {
+// Eventually polls a condition until it is true, and fails the test after a minute. That is long
+// enough for a busy machine.
+func Eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); !condition(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("timed out waiting for %s", what)
 		}

@@ -18,13 +18,13 @@ import (
 	"countersign/proxy/internal/operation"
 )
 
-// call is a refund as an agent asks for it.
+// call is an agent's request for a refund.
 type call struct {
 	subject, order, returnID, key string
 	cents                         int
 }
 
-// newCalls makes a few at once, on one order, so that they race.
+// newCalls starts up to three new calls on the same order, so that they race.
 func (w *world) newCalls() {
 	order := w.anyOrder()
 	for range pick(w, 1, 1, 2, 3) {
@@ -64,7 +64,8 @@ func (w *world) send(c call) {
 	})
 }
 
-// post returns nil if the replica did not live to answer. Empty headers are left out.
+// post sends a request to the replica's agent API, and returns nil if the replica crashed before it
+// answered. Headers with an empty value are left out.
 func (r *replica) post(ctx context.Context, path, body string, headers ...string) *httptest.ResponseRecorder {
 	req := httptest.NewRequestWithContext(ctx, http.MethodPost, path, strings.NewReader(body))
 	req.Header.Set("Content-Type", "application/json")
@@ -80,8 +81,8 @@ func (r *replica) post(ctx context.Context, path, body string, headers ...string
 	return reply
 }
 
-// withOperation starts a person or an agent who looks at the operations in a
-// state, chooses one, and acts on what they saw.
+// withOperation starts an actor who lists the operations in a state and acts on one of them. The
+// operation may have changed by the time the actor acts.
 func (w *world) withOperation(name string, state operation.State, act func(context.Context, *replica, *operation.Operation)) {
 	r, dice := w.replica(), w.rand.IntN(1000)
 	w.spawn(name, func(ctx context.Context) {
@@ -111,9 +112,11 @@ func (w *world) cancel() {
 }
 
 func (w *world) approve() {
-	person := pick(w, demo.Supervisor, demo.Supervisor2, demo.Supervisor, demo.Supervisor2, demo.Alice) // she has the role too
+	// Alice has the supervisor's role too, so she may try to approve her own refund.
+	person := pick(w, demo.Supervisor, demo.Supervisor2, demo.Supervisor, demo.Supervisor2, demo.Alice)
 	w.withOperation("approval by "+person, operation.Held, func(ctx context.Context, r *replica, op *operation.Operation) {
-		w.judge.approving(person, op) // first, because an approval that reports failure may be stored
+		// Tell the judge first, because an approval that returns an error may still have been stored.
+		w.judge.approving(person, op)
 		_, _ = r.actor(person).Approve(ctx, op.ID, op.Digest, "")
 	})
 }
@@ -126,8 +129,9 @@ func (w *world) reject() {
 	})
 }
 
-// resolve is an operator who reports what the shop shows. They wait for requests
-// that are still on their way, and do not call failed what may be sent again.
+// resolve starts an operator who resolves an unknown operation to what the shop shows. If the shop
+// has no such refund, the operator marks it as failed only when no write is still on its way to the
+// shop and the tool does not resend.
 func (w *world) resolve() {
 	w.withOperation("resolve", operation.Unknown, func(ctx context.Context, r *replica, op *operation.Operation) {
 		switch status := w.judge.statusOf(op.ID); {
@@ -139,37 +143,39 @@ func (w *world) resolve() {
 	})
 }
 
-// pause stops sending for a moment.
+// pause starts an operator who pauses sending, and resumes it a moment later.
 func (w *world) pause() {
 	r, other := w.replica(), w.replica()
 	length := pick(w, 20*time.Millisecond, 3*time.Second) + time.Duration(w.rand.IntN(1e6))
 	w.spawn("pause", func(ctx context.Context) {
-		_ = r.actor(demo.Operator).Pause(ctx, ledger.Sending, tenant, "") // the audit says whether it took
+		_ = r.actor(demo.Operator).Pause(ctx, ledger.Sending, tenant, "") // the audit log shows whether this was stored
 		time.Sleep(length)
 		_ = other.actor(demo.Operator).Resume(ctx, ledger.Sending, tenant, "")
 	})
 }
 
-// work starts workers that find the same things due.
+// work starts one or two workers, which race for the same due operations.
 func (w *world) work() {
 	for range 1 + w.rand.IntN(2) {
 		r := w.replica()
-		w.spawn("worker", func(ctx context.Context) { _, _ = r.server.Worker.Once(ctx) }) // what fails stays due
+		w.spawn("worker", func(ctx context.Context) { _, _ = r.server.Worker.Once(ctx) }) // a failed step stays due
 	}
 }
 
-// workDuringFreeze starts a worker that has time to call a frozen sender's write absent.
+// workDuringFreeze starts a worker that keeps running for longer than absent_after, so that it can
+// mark a frozen sender's operation as failed.
 func (w *world) workDuringFreeze() {
 	r, offset := w.replica(), time.Duration(w.rand.IntN(1e6))
 	w.spawn("patient worker", func(ctx context.Context) {
 		for range 3 {
 			time.Sleep(absentAfter/2 + offset)
-			_, _ = r.server.Worker.Once(ctx) // what fails stays due
+			_, _ = r.server.Worker.Once(ctx) // a failed step stays due
 		}
 	})
 }
 
-// letTimePass is a long stall for whoever is in the middle of something.
+// letTimePass moves the clock forward by seconds to hours, and then starts workers. One time in
+// three it does not run the waiting steps first, so their tasks suffer a long stall.
 func (w *world) letTimePass() {
 	if w.rand.IntN(3) > 0 {
 		for w.release() {
@@ -184,8 +190,8 @@ func (w *world) letTimePass() {
 	w.work()
 }
 
-// finishRefund ends a refund that is processing. Now and then the bank sends
-// back one that was done.
+// finishRefund makes the shop complete or fail a refund that is processing. One time in five it
+// fails a completed refund instead, as when a bank returns the money.
 func (w *world) finishRefund() {
 	from, to := demo.Processing, pick(w, demo.Done, demo.Done, demo.Failed)
 	if w.rand.IntN(5) == 0 {
@@ -211,7 +217,8 @@ func (w *world) newEvent() {
 	}
 }
 
-// event claims any status at all: the gateway must believe none of them.
+// event creates a webhook event about a refund, and usually delivers it. The event's status is
+// random, because the gateway must never trust it.
 func (w *world) event(refund demo.Refund) {
 	body := fmt.Sprintf(`{"id": "evt_%d", "note": %q, "status": %q}`, len(w.events), refund.Note, pick(w, demo.Done, demo.Failed))
 	if w.events = append(w.events, body); w.rand.IntN(3) > 0 {

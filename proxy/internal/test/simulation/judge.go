@@ -25,7 +25,7 @@ const (
 
 const absentAfter = 2 * time.Minute
 
-// The promises. Each violation begins with one.
+// These name the ways in which a promise can be broken. Each violation's text begins with one.
 const (
 	sentTwice    = "sent twice"
 	overBalance  = "over the balance"
@@ -39,7 +39,8 @@ const (
 	unsettled    = "never settled"
 )
 
-// judge hears what leaves for the shop, what people approve and what callers are told.
+// judge checks the promises. It records the writes that are sent to the shop, what people approve
+// and what callers are told.
 type judge struct {
 	shop   *demo.Shop
 	resend bool
@@ -47,16 +48,16 @@ type judge struct {
 	mu         sync.Mutex
 	violations []string
 	counts     map[string]int
-	writes     map[string]demo.Request // by operation: one that may have taken effect
-	approvals  map[string][]approval   // by operation
-	ended      map[string]bool         // operations whose cancelling or rejection was acknowledged
-	overdue    map[string]bool         // operations whose write left after absent_after
-	answers    map[string]call         // by operation
-	byKey      map[call]string         // the operation, by subject and Idempotency-Key
-	refused    map[string]bool         // by request id
+	writes     map[string]demo.Request // by operation id: the write that may have taken effect
+	approvals  map[string][]approval   // by operation id
+	ended      map[string]bool         // operations that someone was told had ended without effect
+	overdue    map[string]bool         // operations whose write was delayed beyond absent_after
+	answers    map[string]call         // by operation id: the call that was answered with it
+	byKey      map[call]string         // operation ids, by subject and Idempotency-Key
+	refused    map[string]bool         // the ids of refused requests
 }
 
-// approval is what a person was looking at when they said yes.
+// approval is the request and the reasons that a person saw when they approved an operation.
 type approval struct {
 	person, path, key, body string
 	reasons                 []string
@@ -69,9 +70,9 @@ func newJudge(shop *demo.Shop, resend bool) *judge {
 	}
 }
 
-// require notes a broken promise, once.
-func (j *judge) require(holds bool, promise, format string, args ...any) {
-	if holds {
+// require records a violation unless ok is true. It records the same violation only once.
+func (j *judge) require(ok bool, promise, format string, args ...any) {
+	if ok {
 		return
 	}
 	if violation := promise + ": " + fmt.Sprintf(format, args...); !slices.Contains(j.violations, violation) {
@@ -89,7 +90,8 @@ func (j *judge) approving(person string, op *operation.Operation) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if person != op.Caller.Subject {
-		j.approvals[op.ID] = append(j.approvals[op.ID], approval{person, op.Request.Path, op.Request.Header["Idempotency-Key"], op.Request.Body, op.Reasons})
+		key := op.Request.Header["Idempotency-Key"]
+		j.approvals[op.ID] = append(j.approvals[op.ID], approval{person, op.Request.Path, key, op.Request.Body, op.Reasons})
 	}
 }
 
@@ -99,8 +101,8 @@ func (j *judge) stopped(id string) {
 	j.ended[id] = true
 }
 
-// approvers counts the people who approved exactly this write; with a reason,
-// those who were shown it.
+// approvers counts the people who approved exactly this write. If reason is not empty, it counts
+// only those who were shown that reason.
 func (j *judge) approvers(id string, write demo.Request, reason string) int {
 	people := map[string]bool{}
 	for _, a := range j.approvals[id] {
@@ -112,8 +114,9 @@ func (j *judge) approvers(id string, write demo.Request, reason string) int {
 	return len(people)
 }
 
-// left judges a write as it leaves a gateway. If the shop will say that it did
-// nothing with it, it may be sent again.
+// left checks a write as it leaves a gateway: it must have its approvals, and must not have been
+// sent before unless the tool resends. A write is harmless if the shop will answer that it did
+// nothing and should be asked again, so sending that one again is allowed.
 func (j *judge) left(write demo.Request, harmless bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -143,16 +146,17 @@ func (j *judge) left(write demo.Request, harmless bool) {
 	j.require(j.approvers(id, write, "") >= needed, unapproved, "%s needs %d people to approve %s", id, needed, write.Body)
 }
 
-// leftOverdue notes a write that left so late that its operation may have been
-// called failed. No gateway can keep a retry from paying again then, so this refund
-// counts toward no limit here. The books must still be right in the end.
+// leftOverdue records a write that was delayed for so long that its operation may have been marked
+// as failed. No gateway can then stop a retry from paying again, so the judge counts this refund
+// toward no limit. The gateway's records must still match the shop's in the end.
 func (j *judge) leftOverdue(write demo.Request) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.overdue[write.JSON()["note"].(string)] = true
 }
 
-// moved judges the shop's books after each write that reaches them.
+// moved checks the shop's refunds for duplicates and exceeded limits. It runs after each write that
+// the shop applies.
 func (j *judge) moved() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -181,7 +185,7 @@ func (j *judge) moved() {
 	j.require(processing <= inFlight, overBudget, "%d refunds are in flight", processing)
 }
 
-// statusOf returns that of an operation's refund at the shop, or "".
+// statusOf returns the status of an operation's refund at the shop, or "" if there is no refund.
 func (j *judge) statusOf(id string) string {
 	for _, r := range j.shop.Refunds("") {
 		if r.Note == id {
@@ -191,14 +195,14 @@ func (j *judge) statusOf(id string) string {
 	return ""
 }
 
-// told judges the reply to a call.
+// told checks and records the reply that a caller got.
 func (j *judge) told(c call, reply *httptest.ResponseRecorder) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	id := reply.Header().Get("Countersign-Operation")
 	body, _ := exactjson.Decode(reply.Body.Bytes(), exactjson.Generous)
 	switch code, _ := exactjson.Lookup(body, "code"); {
-	case reply.Code == http.StatusServiceUnavailable: // it may or may not be stored, and says so
+	case reply.Code == http.StatusServiceUnavailable: // a 503 promises nothing: the call may have been stored
 		return
 	case id == "" || code == "duplicate" || code == "key_reused":
 		j.require(reply.Code >= http.StatusBadRequest, untrue, "%v got %d and no operation", c, reply.Code)
@@ -206,7 +210,7 @@ func (j *judge) told(c call, reply *httptest.ResponseRecorder) {
 		j.counts[fmt.Sprint("refused as ", code)]++
 		return
 	case reply.Code == http.StatusOK || reply.Code == http.StatusCreated:
-		// It may have been sent back since, but it cannot be absent or unfinished.
+		// The bank may have returned the refund since, but it cannot be missing or unfinished.
 		status := j.statusOf(id)
 		j.require(status == demo.Done || status == demo.Failed, untrue, "%s was called done while it was %q", id, status)
 	case reply.Code != http.StatusAccepted:

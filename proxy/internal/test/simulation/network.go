@@ -13,7 +13,7 @@ import (
 	"countersign/proxy/internal/upstream"
 )
 
-// RoundTrip is the network between a replica and the shop.
+// RoundTrip simulates the network between a replica and the shop. Each request is one step.
 func (r *replica) RoundTrip(req *http.Request) (reply *http.Response, err error) {
 	w := r.world
 	if req.Method == http.MethodGet {
@@ -38,7 +38,7 @@ func (r *replica) RoundTrip(req *http.Request) (reply *http.Response, err error)
 	return reply, nil
 }
 
-// carry takes a write to the shop, or fails to.
+// carry delivers a write to the shop, and applies the fault that was chosen for this step.
 func (w *world) carry(req *http.Request, v verdict) (*http.Response, error) {
 	body, err := io.ReadAll(req.Body)
 	if err != nil {
@@ -59,7 +59,7 @@ func (w *world) carry(req *http.Request, v verdict) (*http.Response, error) {
 		defer w.late.Add(-1)
 	case lostRequest:
 		return nil, errInjected
-	case lateRequest: // but sooner than the tool's absent_after
+	case lateRequest: // it still arrives before the tool's absent_after
 		w.late.Add(1)
 		w.running.Add(1)
 		go func() {
@@ -87,7 +87,9 @@ func (w *world) carry(req *http.Request, v verdict) (*http.Response, error) {
 		startAs = demo.Processing
 	}
 	reply := w.apply(write, startAs)
-	if v.fault == none || v.fault == freeze || v.fault == crashAfter || v.fault == frozenBeforeClock || (v.fault == frozenAtSocket && v.dice%2 == 0) {
+	keepsReply := v.fault == none || v.fault == freeze || v.fault == crashAfter || v.fault == frozenBeforeClock ||
+		(v.fault == frozenAtSocket && v.dice%2 == 0)
+	if keepsReply {
 		return reply, nil
 	}
 	_ = reply.Body.Close()
@@ -100,7 +102,7 @@ func (w *world) carry(req *http.Request, v verdict) (*http.Response, error) {
 	return nil, errInjected
 }
 
-// apply moves the money.
+// apply hands a write to the shop, whose new refund starts with the status startAs.
 func (w *world) apply(write demo.Request, startAs string) *http.Response {
 	req := httptest.NewRequestWithContext(context.Background(), write.Method, write.Path, bytes.NewReader(write.Body))
 	req.Header = write.Header

@@ -20,9 +20,9 @@ var (
 	errCrashed  = errors.New("the process is dead")
 )
 
-// replica is one gateway process, and that process's view of the store and the
-// network. Once it has crashed nothing that it does reaches either, and nobody
-// hears its answers; its goroutines unwind by themselves.
+// replica simulates one gateway process, and wraps its access to the store and the network. After a
+// crash its goroutines run to their end, but all their calls to the store and the network fail, and
+// their answers are discarded.
 type replica struct {
 	store.Store
 	world   *world
@@ -31,7 +31,8 @@ type replica struct {
 	crashed atomic.Bool
 }
 
-// replica returns any one, after starting a new process if that one has crashed.
+// replica returns a random replica. If that one has crashed or has not started yet, it starts a new
+// one in its place.
 func (w *world) replica() *replica {
 	i := w.rand.IntN(len(w.replicas))
 	if r := w.replicas[i]; r != nil && !r.crashed.Load() {
@@ -49,7 +50,8 @@ func (w *world) replica() *replica {
 	return r
 }
 
-// step waits for its turn, and deals with the faults that any step can have.
+// step waits until the scheduler chooses it, and then calls do. It applies crashes and freezes
+// itself, and leaves the other faults to do.
 func (r *replica) step(ctx context.Context, k kind, what string, do func(verdict) error) error {
 	if r.crashed.Load() {
 		return errCrashed
@@ -63,7 +65,7 @@ func (r *replica) step(ctx context.Context, k kind, what string, do func(verdict
 		r.crashed.Store(true)
 	case frozenBeforeClock:
 		v.stall()
-		if ctx.Err() != nil { // as the socket would find
+		if ctx.Err() != nil { // the real transport also checks the deadline before it writes
 			return fmt.Errorf("%w: %w", upstream.ErrNotSent, ctx.Err())
 		}
 	}
@@ -84,7 +86,8 @@ func (r *replica) step(ctx context.Context, k kind, what string, do func(verdict
 	return err
 }
 
-// stall stands still for a moment, past a claim's deadline, or past absent_after.
+// stall sleeps for one of three lengths, and returns the length: a moment, longer than a claim's
+// deadline, or longer than absent_after.
 func (v verdict) stall() time.Duration {
 	length := []time.Duration{time.Second, 10 * time.Second, 2 * absentAfter}[v.dice%3] + time.Duration(v.dice)
 	time.Sleep(length)
@@ -105,14 +108,17 @@ func read[T any](ctx context.Context, r *replica, what string, ask func(context.
 	return answer, nil
 }
 
-// kindOf leaves out the part of a key that differs from run to run.
+// kindOf returns the first part of a store key, such as "op". The rest differs from run to run, so
+// it must stay out of the trace.
 func kindOf(key string) string {
 	kind, _, _ := strings.Cut(key, "/")
 	return kind
 }
 
 func (r *replica) Get(ctx context.Context, tenant string, keys ...string) ([]store.Record, error) {
-	return read(ctx, r, "get "+kindOf(strings.Join(keys, "/")), func(ctx context.Context) ([]store.Record, error) { return r.Store.Get(ctx, tenant, keys...) })
+	return read(ctx, r, "get "+kindOf(strings.Join(keys, "/")), func(ctx context.Context) ([]store.Record, error) {
+		return r.Store.Get(ctx, tenant, keys...)
+	})
 }
 
 func (r *replica) Sums(ctx context.Context, tenant string, now time.Time, counters ...string) ([]int64, error) {
@@ -147,8 +153,8 @@ func (r *replica) Commit(ctx context.Context, c *store.Commit) error {
 	})
 }
 
-// outside runs the real store's calls beyond the bubble, where its sockets and
-// timers have the real clock. The bubble's time stands still meanwhile.
+// outside runs calls to the real store outside the synctest bubble, because the store's sockets and
+// timers need the real clock. The bubble's clock stands still during each call.
 type outside struct {
 	calls chan func(context.Context)
 	done  chan struct{}

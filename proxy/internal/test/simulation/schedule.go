@@ -17,7 +17,7 @@ const (
 
 	crashBefore fault = "crash before"
 	crashAfter  fault = "crash after"
-	freeze      fault = "freeze" // the step happens, and then its caller stands still
+	freeze      fault = "freeze" // the step happens, and then its task stalls
 
 	readFailed   fault = "read failed"
 	commitFailed fault = "commit failed"
@@ -35,13 +35,13 @@ const (
 	startsSlow   fault = "refund starts as processing"
 	startsFailed fault = "refund starts as failed"
 
-	// A sender can be stopped on either side of its last look at the clock.
+	// A sender can freeze just before, or just after, it checks its deadline for the last time.
 	frozenBeforeClock fault = "frozen on its way to the socket"
 	frozenAtSocket    fault = "frozen in the write to the socket"
 )
 
-// A kind of step says what can go wrong at it, and how often in a hundred when
-// the seed's weather is 1.
+// A kind lists the faults that a type of step can have. Its rate is the percentage of such steps
+// that have a fault, before it is multiplied by the world's faultFactor.
 type kind struct {
 	rate   int
 	faults []fault
@@ -62,9 +62,9 @@ func shopWrite() kind {
 // task is one actor's goroutine.
 type task struct {
 	id   int
-	last fault // at its step before this one
-	// spared means that nothing more goes wrong for it. A sender that writes late
-	// and then dies leaves books that nobody can correct.
+	last fault // the fault at its previous step
+	// spared means that the task gets no more faults. It is set for a sender that froze in its write:
+	// if that sender then crashed, nobody could correct the gateway's records.
 	spared bool
 }
 
@@ -78,13 +78,15 @@ type step struct {
 	resume chan verdict
 }
 
-// verdict lets a step go on. Dice is for whatever else its fault must choose.
+// verdict is the scheduler's answer to a waiting step. It has the step's fault, if any, and a
+// random number (dice) for the fault's details, such as the length of a stall.
 type verdict struct {
 	fault fault
 	dice  int
 }
 
-// spawn starts an actor. It runs to its first step before the next choice is made.
+// spawn starts an actor as a new task. The task runs up to its first step before the scheduler
+// chooses a step again.
 func (w *world) spawn(name string, act func(context.Context)) {
 	w.tasks++
 	w.trace("task %d: %s", w.tasks, name)
@@ -97,8 +99,8 @@ func (w *world) spawn(name string, act func(context.Context)) {
 	}()
 }
 
-// wait stops a task until the seed chooses it. The judge's own calls, and those
-// of a replica that is starting, belong to no task and do not stop.
+// wait blocks a task until the scheduler chooses its step. The calls of the final checks, and those
+// of a replica that is starting, belong to no task and do not block.
 func (w *world) wait(ctx context.Context, k kind, what string) verdict {
 	t, _ := ctx.Value(taskKey{}).(*task)
 	if t == nil {
@@ -112,6 +114,7 @@ func (w *world) wait(ctx context.Context, k kind, what string) verdict {
 	return <-s.resume
 }
 
+// rouse wakes drain, after a task has reached a step or has ended.
 func (w *world) rouse() {
 	select {
 	case w.stirred <- struct{}{}:
@@ -141,7 +144,8 @@ func (w *world) release() bool {
 	return true
 }
 
-// next takes the step that the seed chooses, or returns nil if none waits.
+// next chooses a waiting step at random and removes it from the list. It returns nil if no step is
+// waiting.
 func (w *world) next() *step {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -163,17 +167,20 @@ func (w *world) chooseFault(s *step) fault {
 	if s.task.spared {
 		return none
 	}
-	// The ledger repeats a commit at once, so only two failures in a row leave it in doubt.
-	if last := s.task.last; w.weather > 0 && (last == commitFailed || last == commitLost) && slices.Contains(s.kind.faults, last) && w.rand.IntN(2) == 0 {
+	// The ledger retries a failed commit at once, so only two failures in a row leave the commit in
+	// doubt. Make that likely.
+	last := s.task.last
+	if w.faultFactor > 0 && (last == commitFailed || last == commitLost) && slices.Contains(s.kind.faults, last) && w.rand.IntN(2) == 0 {
 		return last
 	}
-	if w.rand.IntN(100) < s.kind.rate*w.weather {
+	if w.rand.IntN(100) < s.kind.rate*w.faultFactor {
 		return s.kind.faults[w.rand.IntN(len(s.kind.faults))]
 	}
 	return none
 }
 
-// advanceClock moves time on by up to most. Odd nanoseconds keep timers from tying.
+// advanceClock moves the clock forward by a random time between most/2 and most. The random
+// nanoseconds keep two timers from firing at the same instant.
 func (w *world) advanceClock(most time.Duration) {
 	synctest.Wait()
 	time.Sleep(most/2 + time.Duration(w.rand.Int64N(int64(most/2))))

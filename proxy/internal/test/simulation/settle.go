@@ -14,10 +14,10 @@ import (
 	"countersign/proxy/internal/value/money"
 )
 
-// settle stops the faults, lets the shop finish and the workers run, and then
-// compares the gateway's books with the shop's and the judge's.
+// settle stops the faults, lets the shop finish its refunds and runs a worker until nothing is due.
+// Then it compares the gateway's records with those of the shop and the judge.
 func (w *world) settle() {
-	w.weather = 0
+	w.faultFactor = 0
 	ctx, r := context.Background(), w.replica()
 	must(w.t, r.actor(demo.Operator).Resume(ctx, ledger.Sending, tenant, ""))
 	for _, refund := range w.shop.Refunds("") {
@@ -25,7 +25,7 @@ func (w *world) settle() {
 			w.shop.SetRefundStatus(refund.ID, pick(w, demo.Done, demo.Failed))
 		}
 	}
-	// The last wait outlasts the longest between two lookups of a watched refund.
+	// The last wait is longer than the longest gap between two lookups of a watched refund.
 	for _, wait := range []time.Duration{2 * time.Minute, 10 * time.Minute, 50 * time.Hour} {
 		w.advanceClock(wait)
 		for steps := 1; steps > 0; {
@@ -53,7 +53,8 @@ func (w *world) compareOperations(ops map[string]*operation.Operation) {
 	j := w.judge
 	for id, c := range j.answers {
 		op := ops[id]
-		j.require(op != nil && op.Caller.Subject == c.subject && op.Args["return_id"] == c.returnID && op.Amount.Minor == int64(c.cents), lost, "%s, for %v", id, c)
+		stored := op != nil && op.Caller.Subject == c.subject && op.Args["return_id"] == c.returnID && op.Amount.Minor == int64(c.cents)
+		j.require(stored, lost, "%s, for %v", id, c)
 	}
 	for id := range j.writes {
 		j.require(ops[id] != nil, lost, "%s was sent", id)
@@ -71,8 +72,8 @@ func (w *world) compareOperations(ops map[string]*operation.Operation) {
 	}
 }
 
-// compareLimits requires that each charge was kept or given back, once, and that
-// no lock is left.
+// compareLimits checks that each amount counter equals the sum of its completed refunds, that the
+// other counters are back at zero, and that no order is still locked.
 func (w *world) compareLimits(ctx context.Context, r *replica, ops map[string]*operation.Operation) {
 	j, want := w.judge, map[string]int64{}
 	for id, op := range ops {
@@ -88,7 +89,7 @@ func (w *world) compareLimits(ctx context.Context, r *replica, ops map[string]*o
 	sums, err := r.Sums(ctx, tenant, time.Now(), counters...)
 	must(w.t, err)
 	for i, counter := range counters {
-		j.require(sums[i] == want[counter], untrue, "the counter %s holds %d, not %d", counter, sums[i], want[counter])
+		j.require(sums[i] == want[counter], untrue, "the counter %s is %d, not %d", counter, sums[i], want[counter])
 	}
 	for id := range totals() {
 		lock, err := r.server.Ledger.Lock(ctx, tenant, operation.Resource{Kind: "order", ID: id})
@@ -97,7 +98,8 @@ func (w *world) compareLimits(ctx context.Context, r *replica, ops map[string]*o
 	}
 }
 
-// compareAudit reads the log, which is in the order of the commits.
+// compareAudit checks that every write has an audit record, and that none was claimed during a
+// pause. It relies on the audit log being in commit order.
 func (w *world) compareAudit(ctx context.Context, r *replica) {
 	entries, err := r.ReadLog(ctx, tenant, 0, 100_000)
 	must(w.t, err)

@@ -1,14 +1,15 @@
-// Package simulation tests the promises about money by playing seeded stories
-// against real gateways: their doors, gate, worker and store.
+// Package simulation tests the promises about money with deterministic simulation. From a seed it
+// generates a story, which is a random sequence of actions and faults, and plays it against the
+// real gateway code: the agent API, the gate, the worker and the store.
 //
-// Replicas share one store and one shop. Agents, people, workers and the shop's
-// own staff act at once, but each stops at every call to the store or the
-// network, and the seed chooses who goes next and what goes wrong (schedule.go).
-// Time is that of a testing/synctest bubble. So a seed is one exact history, and
-// it replays.
+// Replicas share one store and one shop. Agents, people, workers and the shop's staff act
+// concurrently, but each stops at every call to the store or the network. Such a call is a step.
+// The scheduler (schedule.go) uses the seed to choose which step goes next and what goes wrong in
+// it. The clock is the fake clock of a testing/synctest bubble. So a seed always gives the same
+// story, and a failure can be replayed.
 //
-// The judge (judge.go, settle.go) keeps its own books, from what the shop
-// received and what callers were told, and shares no rule with the gateway.
+// The judge (judge.go, settle.go) keeps its own records of what the shop received and what callers
+// were told. It restates the rules instead of using the gateway's.
 //
 //	SIMULATION_SEEDS=10000 go test ./proxy/internal/test/simulation -run CarelessShop
 //	SIMULATION_SEED=17 go test ./proxy/internal/test/simulation -run CarelessShop -v
@@ -40,25 +41,25 @@ var files embed.FS
 
 const webhookSecret = "simulated-webhook-secret"
 
-// Simulation says what the stories are played on.
+// Simulation chooses the store and the kind of shop that stories are played on.
 type Simulation struct {
 	// Open returns an empty store for one seed, and closes it when t ends.
 	Open func(t *testing.T) store.Store
-	// Resend makes the shop honour idempotency keys, and the tool rely on that.
-	// Otherwise the shop ignores them. It never checks a balance.
+	// Resend makes the shop honour idempotency keys, and lets the tool resend a write whose outcome
+	// is unknown. Otherwise the shop ignores the keys. In neither case does it check a balance.
 	Resend bool
 }
 
-// Result is what one seed did.
+// Result is the outcome of one seed's story.
 type Result struct {
 	Violations []string
 	Trace      []string       // every choice that the seed made, in order
 	Counts     map[string]int // faults by name, and operations by final state
 }
 
-// Run plays the seeds from 1 up, and fails t for each that breaks a promise.
-// It returns the sum of their Counts. Under -short it plays a tenth of them.
-// SIMULATION_SEEDS overrides how many, and SIMULATION_SEED plays one and logs its trace.
+// Run plays the seeds from 1 to seeds, and fails t for each that breaks a promise. It returns the
+// sum of their Counts. Under -short it plays a tenth of them. SIMULATION_SEEDS overrides the number
+// of seeds, and SIMULATION_SEED plays only that seed and logs its trace.
 func (s Simulation) Run(t *testing.T, seeds int) map[string]int {
 	if testing.Short() {
 		seeds /= 10
@@ -106,7 +107,8 @@ func fromEnv(t *testing.T, name string, otherwise int) int {
 	return n
 }
 
-// Stage is what all seeds share: the operator's file, the policy and the issuer.
+// Stage is the setup that all seeds share: the config file, the compiled policy and the users'
+// tokens.
 type Stage struct {
 	Simulation
 	config  *config.Config
@@ -114,7 +116,7 @@ type Stage struct {
 	tokens  map[string]string // by subject
 }
 
-// Stage prepares for Play.
+// Stage builds the shared setup, on which Play can then run any number of seeds.
 func (s Simulation) Stage(t *testing.T) *Stage {
 	stage, dir := &Stage{Simulation: s, tokens: map[string]string{}}, t.TempDir()
 	login := demo.NewLogin("https://login.invalid")
@@ -130,7 +132,7 @@ func (s Simulation) Stage(t *testing.T) *Stage {
 	must(t, os.WriteFile(filepath.Join(dir, "webhook-secret"), []byte(webhookSecret), 0o600))
 	stage.config, err = config.Load(filepath.Join(dir, "countersign.yaml"))
 	must(t, err)
-	_, err = keys.Open(stage.config.Keys) // made once, so that replicas only read them
+	_, err = keys.Open(stage.config.Keys) // creates the keys now, so that replicas only read them
 	must(t, err)
 
 	policy, err := catalog.ReadFiles(os.DirFS(stage.config.Policy))

@@ -60,7 +60,7 @@ func TestSeedReplays(t *testing.T) {
 	}
 }
 
-// weakened is a store that is not told all that a commit depends on.
+// weakened is a store that removes some safeguards from each commit before it applies the commit.
 type weakened struct {
 	store.Store
 	weaken func(*store.Commit)
@@ -93,7 +93,7 @@ func TestItFailsWhenASafeguardIsTakenOut(t *testing.T) {
 	}{
 		{"the lock's version", withoutChecksOn("lock"), overBalance},
 		{"the operation's and the lock's version", withoutChecksOn("op", "lock"), sentTwice},
-		{"the claims' versions", withoutChecksOn("unique", "key"), duplicated},
+		{"the dedupe keys' versions", withoutChecksOn("unique", "key"), duplicated},
 		{"the pauses' version", withoutChecksOn("controls"), sentInPause},
 		{"the counters' bounds", withoutBounds, overBudget},
 	} {

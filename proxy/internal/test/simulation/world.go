@@ -15,16 +15,16 @@ import (
 
 const (
 	tenant   = demo.Acme
-	stranger = "mallory" // has a token, and no grant
-	actions  = 32        // in one story
+	stranger = "mallory" // a user with a valid token but no grant
+	actions  = 32        // the number of actions in one story
 )
 
-// epoch is when every story begins. Stores drop what has expired by their own
-// clocks, so it lies in their future.
+// epoch returns the time at which every story begins. It is far in the future, because stores use
+// the real clock to drop expired records.
 func epoch() time.Time { return time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC) }
 
-// world is one seed's story. Only the goroutine that schedules uses rand, and
-// only while all others are at rest.
+// world is the state of one seed's story. To keep the story deterministic, only the scheduler's
+// goroutine uses rand, and only while all other goroutines are blocked.
 type world struct {
 	t        *testing.T
 	stage    *Stage
@@ -35,13 +35,13 @@ type world struct {
 	judge    *judge
 	result   Result
 
-	rand       *rand.Rand
-	weather    int // multiplies every fault's rate; 0 while the story settles
-	stickiness int // the chance in a hundred that the same task takes the next step
-	pace       int // about so many steps pass between two actions
+	rand        *rand.Rand
+	faultFactor int // multiplies every fault's rate; 0 while the story settles
+	stickiness  int // the chance in a hundred that the same task takes the next step
+	pace        int // the average number of steps between two actions
 
-	calls  []call   // that agents have made
-	events []string // that the shop has sent
+	calls  []call   // the calls that agents have made
+	events []string // the bodies of the shop's webhook events
 
 	tasks   int
 	current *task
@@ -57,10 +57,10 @@ func newWorld(t *testing.T, stage *Stage, state store.Store, out *outside, seed 
 	r := rand.New(rand.NewPCG(uint64(seed), 0))
 	w := &world{
 		t: t, stage: stage, store: state, outside: out, rand: r,
-		shop:     demo.NewShop(demo.Options{IgnoreIdempotencyKeys: !stage.Resend, IgnoreBalance: true}),
-		replicas: make([]*replica, 2+r.IntN(2)),
-		result:   Result{Counts: map[string]int{"seeds": 1}},
-		weather:  1 + r.IntN(3), stickiness: 30 * r.IntN(4), pace: 2 << r.IntN(4),
+		shop:        demo.NewShop(demo.Options{IgnoreIdempotencyKeys: !stage.Resend, IgnoreBalance: true}),
+		replicas:    make([]*replica, 2+r.IntN(2)),
+		result:      Result{Counts: map[string]int{"seeds": 1}},
+		faultFactor: 1 + r.IntN(3), stickiness: 30 * r.IntN(4), pace: 2 << r.IntN(4),
 		stirred: make(chan struct{}, 1),
 	}
 	for id, total := range totals() {
@@ -70,12 +70,14 @@ func newWorld(t *testing.T, stage *Stage, state store.Store, out *outside, seed 
 	return w
 }
 
-// totals are so small that any two refunds which race may pass one.
+// totals returns each order's total in cents. The totals are small, so that two racing refunds can
+// easily exceed one.
 func totals() map[string]int64 { return map[string]int64{"O-1": 45_50, "O-2": 70_50, "O-3": 150_50} }
 
 func (w *world) anyOrder() string { return pick(w, slices.Sorted(maps.Keys(totals()))...) }
 
-// play starts the story's actions, with some steps of the earlier ones between them.
+// play starts the story's actions one by one, and runs a few waiting steps after each. Then it runs
+// all tasks to their end.
 func (w *world) play() {
 	for range actions {
 		w.act()
