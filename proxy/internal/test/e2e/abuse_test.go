@@ -106,18 +106,22 @@ func TestOversizedHeadersAndRepliesAreRefused(t *testing.T) {
 	g := limitedWorld(t, "reply_bytes: 4096").Start()
 	g.Call(g.Token(demo.Alice), "GET /orders/O-1001", "", "X-Padding", strings.Repeat("x", 100<<10)).Is(431)
 	g.Shop.ChangeOrder("O-1001", func(o *demo.Order) { o.Extra = exactjson.Object{"notes": strings.Repeat("x", 5000)} })
-	r := g.Refund(g.Token(demo.Alice), "O-1001", "R-1", "5").Refused(403, "denied") // as a missing order is
+	r := g.Refund(g.Token(demo.Alice), "O-1001", "R-1", "5").Refused(403, "denied") // the same answer as for a missing order
 	if d := g.Decision(r); !strings.Contains(d.Detail, "limits.reply_bytes") {
 		t.Errorf("the audit says %q", d.Detail)
 	}
 	wantWrites(t, g, 0)
 }
 
+// slowRule is a Rego rule that takes a billion steps, and so exceeds any test's policy_time.
+const slowRule = "\ndeny contains \"never\" if {\n\tr := numbers.range(1, 1000)\n" +
+	"\tsome a in r\n\tsome b in r\n\tsome c in r\n\ta + b + c < 0\n}\n"
+
 func TestARunawayPolicyRefusesTheCall(t *testing.T) {
 	t.Parallel()
 	w := gatewaytest.NewWorld(t)
 	w.Edit("countersign.yaml", "policy_time: 30s", "policy_time: 2s")
-	w.Append("policy/get_order.rego", "\ndeny contains \"never\" if {\n\tr := numbers.range(1, 1000)\n\tsome a in r\n\tsome b in r\n\tsome c in r\n\ta + b + c < 0\n}\n")
+	w.Append("policy/get_order.rego", slowRule)
 	g := w.Start()
 	r := g.Call(g.Token(demo.Alice), "GET /orders/O-1001", "").Refused(403, "denied")
 	if d := g.Decision(r); !slices.Equal(d.Reasons, []string{"policy_error"}) || !strings.Contains(d.Detail, "limits.policy_time") {
@@ -132,7 +136,8 @@ func TestALimitInQuotesApprovesNothing(t *testing.T) {
 	w.Append("policy/create_refund.rego", "\nauto_approve contains \"small\" if {\n\tlimit := data.small\n\tinput.amount.minor <= limit\n}\n")
 	g := w.Start()
 	r := g.Refund(g.Token(demo.Alice), "O-1002", "R-3", "200").Refused(403, "denied")
-	if d := g.Decision(r); !slices.Equal(d.Reasons, []string{"policy_error"}) || !strings.Contains(d.Detail, "compared with a value of type string at ") {
+	d := g.Decision(r)
+	if !slices.Equal(d.Reasons, []string{"policy_error"}) || !strings.Contains(d.Detail, "compared with a value of type string at ") {
 		t.Errorf("the audit says %v: %s", d.Reasons, d.Detail)
 	}
 	wantWrites(t, g, 0)
@@ -145,9 +150,9 @@ func TestSigtermFinishesTheSendUnderWay(t *testing.T) {
 	held := g.Refund(alice, "O-1002", "R-3", "200").Is(202).Operation()
 	release := make(chan struct{})
 	w.Shop.Inject(demo.Fault{Times: 2, Do: func() { <-release }})
-	g.Approve(demo.Supervisor, held).Is(200) // the worker's send
+	g.Approve(demo.Supervisor, held).Is(200) // the worker sends this one
 	direct := make(chan *gatewaytest.Reply)
-	go func() { direct <- g.Refund(alice, "O-1001", "R-1", "5") }() // and a caller's
+	go func() { direct <- g.Refund(alice, "O-1001", "R-1", "5") }() // the call itself sends this one
 	gatewaytest.Eventually(t, "both sends to begin", func() bool { return len(w.Shop.Writes()) == 2 })
 
 	if err := g.Process.Process.Signal(syscall.SIGTERM); err != nil {
@@ -160,7 +165,9 @@ func TestSigtermFinishesTheSendUnderWay(t *testing.T) {
 		t.Errorf("the gateway ended with %s", g.Process.ProcessState)
 	}
 
-	w.Shop.Inject(demo.Fault{Match: func(demo.Request) bool { return true }, Times: demo.Always, Status: 503}) // no lookup can help
+	// The shop now fails every lookup, so the outcome must have been stored before the gateway
+	// exited.
+	w.Shop.Inject(demo.Fault{Match: func(demo.Request) bool { return true }, Times: demo.Always, Status: 503})
 	w.Spawn().Call(alice, "GET /countersign/operations/"+held, "").Has("state", "succeeded")
 	wantWrites(t, g, 2)
 }
@@ -174,7 +181,7 @@ func TestAStrangerWhoStallsAWebhookIsCutOff(t *testing.T) {
 	}
 	defer conn.Close()
 	fmt.Fprint(conn, "POST /countersign/webhooks/shop HTTP/1.1\r\nHost: g\r\nContent-Length: 100\r\n\r\n{")
-	_ = conn.SetReadDeadline(time.Now().Add(25 * time.Second)) // before the listener's own timeout
+	_ = conn.SetReadDeadline(time.Now().Add(25 * time.Second)) // shorter than the listener's own timeout
 	if reply, err := io.ReadAll(conn); err != nil || !strings.Contains(string(reply), "malformed_request") {
 		t.Errorf("got %q, %v", reply, err)
 	}

@@ -45,10 +45,11 @@ func TestOnlyAnotherPersonWithTheRoleApproves(t *testing.T) {
 	approve := func(subject string, claims demo.TokenClaims, digest string) *gatewaytest.Reply {
 		return g.Do(g.ConsoleURL, g.Login.ConsoleToken(subject, claims), "POST /api/v1/operations/"+id+"/approve", digestBody(digest))
 	}
-	digest, supervisor := g.Console(demo.Supervisor, "GET /operations/"+id, "").Text("digest"), demo.TokenClaims{"roles": []string{"supervisor"}}
+	digest := g.Console(demo.Supervisor, "GET /operations/"+id, "").Text("digest")
+	supervisor := demo.TokenClaims{"roles": []string{"supervisor"}}
 
 	approve(demo.Alice, supervisor, digest).Refused(403, "denied", "own_request")
-	approve(demo.Bob, nil, digest).Refused(404, "not_found") // he may not learn that it exists
+	approve(demo.Bob, nil, digest).Refused(404, "not_found") // Bob must not learn that the operation exists
 	approve(demo.Operator, nil, digest).Refused(403, "denied", "not_an_approver")
 	approve(demo.Gina, supervisor, digest).Refused(404, "not_found")
 	approve(demo.Supervisor, nil, strings.Repeat("0", 64)).Refused(409, "digest_changed")
@@ -93,7 +94,7 @@ func TestRejectedAndCancelledCallsAreNeverSent(t *testing.T) {
 	digest := g.Console(demo.Supervisor, "GET /operations/"+id, "").Text("digest")
 	g.Console(demo.Supervisor, "POST /operations/"+id+"/reject", digestBody(digest)).Is(200).Has("state", "rejected")
 	g.Refund(alice, "O-1001", "R-2", "20").Refused(403, "rejected").Has("operation_id", id)
-	g.Refund(alice, "O-1001", "R-2", "19").Refused(409, "duplicate") // asking until someone says yes
+	g.Refund(alice, "O-1001", "R-2", "19").Refused(409, "duplicate") // the agent cannot keep asking until someone approves
 	g.Call(alice, "POST /countersign/operations/"+id+"/cancel", "").Refused(409, "wrong_state")
 	wantWrites(t, g, 0)
 }

@@ -32,7 +32,7 @@ func TestEverySpellingOfACallIsTheSameCall(t *testing.T) {
 
 func TestLargeNumbersKeepTheirDigits(t *testing.T) {
 	t.Parallel()
-	const odd, even = "9007199254740993", "9007199254740992" // one float64
+	const odd, even = "9007199254740993", "9007199254740992" // these are equal as float64
 	w := gatewaytest.NewWorld(t)
 	w.Edit("policy/tools.yaml", "        comment: {type: string, maxLength: 500}\n", "        parcel: {type: integer}\n")
 	w.Edit("policy/tools.yaml", "comment?: ${args.comment}", "parcel: ${args.parcel}\n        next: ${args.parcel + 2}")
@@ -47,9 +47,11 @@ func TestLargeNumbersKeepTheirDigits(t *testing.T) {
 	ask(even).Refused(409, "duplicate")
 	wantJSON(t, g.Decision(held).Args["parcel"], odd)
 
-	// The digest, worked out as the docs describe it.
+	// Compute the digest as the docs describe it.
 	shown := g.Approve(demo.Supervisor, held.Operation()).Is(200).Has("args.parcel", odd)
-	canonical := exactjson.Object{"id": held.Operation(), "task": "", "amount": exactjson.Object{"minor": exactjson.Int(100), "currency": "USD", "payee": ""}}
+	canonical := exactjson.Object{
+		"id": held.Operation(), "task": "", "amount": exactjson.Object{"minor": exactjson.Int(100), "currency": "USD", "payee": ""},
+	}
 	for _, key := range []string{"revision", "environment", "tenant", "issuer", "subject", "agents", "tool", "args", "facts", "request"} {
 		canonical[key] = shown.Get(key)
 	}
@@ -66,7 +68,8 @@ func TestACallerSeesItsOwnToolsWithoutPinnedArguments(t *testing.T) {
 	t.Parallel()
 	g := gatewaytest.NewWorld(t).Start()
 	all := g.Call(g.Token(demo.Alice), "GET /countersign/tools", "").Is(200)
-	if !strings.Contains(all.Body, `"create_refund"`) || !strings.Contains(all.Body, `"return_id"`) || strings.Contains(all.Body, "customer_id") {
+	if !strings.Contains(all.Body, `"create_refund"`) || !strings.Contains(all.Body, `"return_id"`) ||
+		strings.Contains(all.Body, "customer_id") {
 		t.Errorf("the list is %s", all)
 	}
 	reader := g.Token(demo.Alice, demo.TokenClaims{"scope": "orders:read"})

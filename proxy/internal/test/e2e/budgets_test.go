@@ -20,7 +20,7 @@ func TestAmountBudgetDeniesPastItsLastCentAndRollsOn(t *testing.T) {
 
 	g.Advance(25 * time.Minute)
 	g.refund("O-1002", "0.01").Refused(429, "over_limit", "budget:test")
-	g.Advance(7 * time.Minute) // the first has left the window, and the second has not
+	g.Advance(7 * time.Minute) // the first refund has left the window, but the second has not
 	g.refund("O-1002", "30.01").Refused(429, "over_limit", "budget:test")
 	g.refund("O-1002", "30").Is(201)
 	g.wantWrites(3)
@@ -50,7 +50,7 @@ func TestInFlightBudgetEndsAtAnyFinalState(t *testing.T) {
 	g.refund("O-1001", "1").Is(201)
 	for status, state := range map[string]string{demo.Done: "succeeded", demo.Failed: "failed"} {
 		id := g.pending("O-1001", "1")
-		g.later(72 * time.Hour) // it has no window
+		g.later(72 * time.Hour) // an in-flight budget has no window
 		g.refund("O-1002", "1").Refused(429, "over_limit", "budget:test")
 		g.finish(id, status)
 		g.later(2 * time.Hour)
@@ -99,7 +99,7 @@ func TestHoldingBudgetIsApprovedPastAndStillCharged(t *testing.T) {
 	g := openTill(t, withBudget("window: 1h, amount: {USD: 5000}, over: hold, approval: {self: true}"))
 	g.refund("O-1002", "40").Is(201)
 	id := g.refund("O-1002", "20").Is(202).Has("state", "held").Because("budget:test").Operation()
-	g.Approve(demo.Supervisor, id).Refused(403, "denied", "not_an_approver") // the budget has its own approval
+	g.Approve(demo.Supervisor, id).Refused(403, "denied", "not_an_approver") // the budget has its own approval rules
 	g.Approve(demo.Alice, id).Is(200)
 	g.reaches(id, "succeeded")
 	g.refund("O-1002", "0.01").Is(202).Because("budget:test")
@@ -181,8 +181,8 @@ func TestOpenHoldsAreCapped(t *testing.T) {
 	full := func() { g.refund("O-1002", "150").Refused(429, "over_limit", "too_many_open_holds") }
 	first, second := hold(), hold()
 	full()
-	g.refund("O-1001", "1").Is(201)                                             // what needs nobody goes on
-	g.refundAs(g.Token(demo.Bob), "O-2001", "110").Is(202).Has("state", "held") // and so do other callers
+	g.refund("O-1001", "1").Is(201)                                             // a call that needs no approval still works
+	g.refundAs(g.Token(demo.Bob), "O-2001", "110").Is(202).Has("state", "held") // the limit is per caller
 
 	g.Call(g.Token(demo.Alice), "POST /countersign/operations/"+first+"/cancel", "").Is(200)
 	third := hold()

@@ -16,8 +16,9 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// faltering fails one of the commits that write an operation, before or after
-// storing it.
+// faltering is a store that fails some of the commits that write an operation. It begins with the
+// nth such commit, and fails `times` of them. If stored is true, it stores each one before it
+// reports the failure.
 type faltering struct {
 	store.Store
 	nth, times int
@@ -53,9 +54,9 @@ func (s *faltering) spent() bool {
 	return s.struck == s.times
 }
 
-// The commits of a held refund are its hold, its approval, its claim and its
-// outcome; one that needs nobody has the last two. The ledger repeats a commit
-// once, and a sender tries four times to store an outcome.
+// A held refund has four commits: its hold, its approval, its claim and its outcome. A refund that
+// needs no approval has only the last two. The ledger retries a failed commit once, and a sender
+// tries four times to store an outcome, so 2 and 8 failures in a row use up those retries.
 func TestEachCommitFailsBeforeAndAfterItIsStored(t *testing.T) {
 	for amount, commits := range map[string][]string{"10": {"claim", "outcome"}, "150": {"hold", "approval", "claim", "outcome"}} {
 		for i, commit := range commits {
@@ -75,8 +76,9 @@ func TestEachCommitFailsBeforeAndAfterItIsStored(t *testing.T) {
 	}
 }
 
-// refundOnce is an agent and a supervisor who each repeat what fails, until the
-// refund is done. If the fault leaves a claim abandoned, time must pass.
+// refundOnce plays an agent and a supervisor who each retry what fails, until the refund is done.
+// It checks that the shop got one write. If the fault leaves a claim abandoned, it moves the clock
+// past absent_after.
 func refundOnce(t *testing.T, amount string, state *faltering, abandoned bool) {
 	g := tillOn(carelessWorld(t, provesAbsent()), func(o *server.Options) { state.Store, o.Store = o.Store, state })
 	gatewaytest.Eventually(t, "the refund", func() bool {

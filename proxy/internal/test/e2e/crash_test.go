@@ -38,8 +38,8 @@ func TestKilledWhileSendingIsUnknownAndNotSentAgain(t *testing.T) {
 	}
 }
 
-// crowd is agents who ask orders for more than they can pay, and repeat each
-// call until some gateway answers it.
+// crowd is a group of agents who ask for more refunds than each order's total allows. They repeat
+// each call until some gateway answers it.
 type crowd struct {
 	*gatewaytest.World
 	serving atomic.Pointer[gatewaytest.Gateway]
@@ -49,7 +49,7 @@ type crowd struct {
 	running sync.WaitGroup
 }
 
-const crowdOrderTotal, crowdCallsPerOrder = 5_50, 7 // of 1.00 each
+const crowdOrderTotal, crowdCallsPerOrder = 5_50, 7 // each call asks for 1.00
 
 func (c *crowd) agent() {
 	alice := c.Token(demo.Alice)
@@ -70,7 +70,7 @@ func (c *crowd) agent() {
 			return r.Status != 0 || c.stop.Load()
 		}
 		if !answered() {
-			c.running.Go(func() { // aside, because a repeat waits for the dead sender's deadline
+			c.running.Go(func() { // in the background, because a repeat waits for the dead sender's deadline
 				for !answered() {
 					continue
 				}
@@ -82,7 +82,7 @@ func (c *crowd) agent() {
 func TestFiftyKillsUnderConcurrentRefunds(t *testing.T) {
 	t.Parallel()
 	c := &crowd{World: carelessWorld(t, withReconcile("        absent_after: 10m\n        complete: ${true}"),
-		withLimit("turn_wait: 20ms"), inOperatorFile("timeout: 20s", "timeout: 2s"), inTools("{USD: 30000}", "{USD: 3000000}"))}
+		withLimit("turn_wait: 20ms"), inConfigFile("timeout: 20s", "timeout: 2s"), inTools("{USD: 30000}", "{USD: 3000000}"))}
 	c.serving.Store(c.Spawn())
 	disperse := func() { c.stop.Store(true); c.running.Wait() }
 	defer disperse()
@@ -94,9 +94,9 @@ func TestFiftyKillsUnderConcurrentRefunds(t *testing.T) {
 		process := c.serving.Load().Process
 		strike := func() { process.End(syscall.SIGKILL) }
 		switch kill % 3 {
-		case 0: // with a write at the shop's door, which then does not happen
+		case 0: // when a write has reached the shop, which then drops it
 			c.Shop.Inject(demo.Fault{Do: strike, Drop: true})
-		case 1: // with the money moved
+		case 1: // after the shop has made the refund
 			c.Shop.Inject(demo.Fault{Do: strike, After: true})
 		default: // at any moment soon after a write
 			wait := time.Duration(random.IntN(50_000)) * time.Microsecond
@@ -119,8 +119,8 @@ func TestFiftyKillsUnderConcurrentRefunds(t *testing.T) {
 	c.compare(t, finalStates(t, c.Start()))
 }
 
-// finalStates waits until every operation is final, and returns their states. A
-// busy machine leaves a long queue, so the deadline is for each step of progress.
+// finalStates waits until every operation is final, and returns their states. A busy machine leaves
+// a long queue, so the timeout starts again whenever the queue gets shorter.
 func finalStates(t *testing.T, g *gatewaytest.Gateway) map[string]operation.State {
 	count := func(states ...operation.State) (sum int64) {
 		for _, state := range states {
@@ -138,7 +138,7 @@ func finalStates(t *testing.T, g *gatewaytest.Gateway) map[string]operation.Stat
 		}
 	}
 	empty(operation.Queued, operation.Sending)
-	g.Advance(15 * time.Minute) // for a send of this gateway's own that timed out
+	g.Advance(15 * time.Minute) // in case one of this gateway's own sends timed out
 	empty(operation.Queued, operation.Sending, operation.Unknown)
 
 	states := map[string]operation.State{}

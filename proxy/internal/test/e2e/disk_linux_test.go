@@ -39,13 +39,13 @@ func TestAFullDiskRefusesCallsAndLosesNothing(t *testing.T) {
 		if acknowledged = append(acknowledged, r.Operation()); (r.Status != 201 && r.Status != 202) || i == 1000 {
 			t.Fatalf("call %d got %s", i, r)
 		}
-		if r.Status == 202 { // sent, and its outcome could not be stored
+		if r.Status == 202 { // the refund was sent, but its outcome could not be stored
 			break
 		}
 	}
 	limitFiles(1)
 	g.Refund(alice, "O-1001", "R-1", "1").Refused(503, "unavailable")
-	g.Call(alice, "GET /orders/O-1001", "").Refused(503, "unavailable") // no answer without its record
+	g.Call(alice, "GET /orders/O-1001", "").Refused(503, "unavailable") // a read fails if it cannot be audited
 	g.Do(g.MetricsURL, "", "GET /readyz", "").Is(503)
 	wantWrites(t, g, len(acknowledged))
 

@@ -1,3 +1,3 @@
-// Package e2e holds the tests that go through a running gateway. Each asserts
-// on the reason that was given, and on what the shop received.
+// Package e2e contains the tests that go through a running gateway. They assert on the reason that
+// the gateway gave, and on what the shop received.
 package e2e

@@ -19,7 +19,7 @@ func version2() setting { return inTools("version: 1", "version: 2") }
 
 func removed(guards string) setting { return inTools("\nscopes:", "\nremoved: ["+guards+"]\nscopes:") }
 
-// renamedTool calls create_refund issue_refund, with more keys if any.
+// renamedTool renames create_refund to issue_refund, and adds the given YAML keys to the tool.
 func renamedTool(keys string) setting {
 	return func(w *gatewaytest.World) {
 		w.Write("policy/tools.yaml", strings.ReplaceAll(w.Read("policy/tools.yaml"), "create_refund", "issue_refund"))
@@ -28,11 +28,12 @@ func renamedTool(keys string) setting {
 	}
 }
 
-// renamedResource calls the resource order purchase, with more keys if any.
+// renamedResource renames the resource "order" to "purchase", and adds the given YAML keys to it.
 func renamedResource(keys string) setting {
 	return func(w *gatewaytest.World) {
 		w.Edit("policy/tools.yaml", "  order:\n    fetch:", "  purchase:\n"+keys+"    fetch:")
-		w.Write("policy/tools.yaml", strings.ReplaceAll(w.Read("policy/tools.yaml"), "order: ${args.order_id}", `order: {resource: purchase, id: "${args.order_id}"}`))
+		const load = `order: {resource: purchase, id: "${args.order_id}"}`
+		w.Write("policy/tools.yaml", strings.ReplaceAll(w.Read("policy/tools.yaml"), "order: ${args.order_id}", load))
 	}
 }
 
@@ -57,7 +58,8 @@ func TestCheckFindsEachGuardThatAnEditDrops(t *testing.T) {
 		"budgets.reads.tools.get_order": inTools("{tools: [get_order, create_refund]", "{tools: [create_refund]"),
 	} {
 		t.Run(guard, func(t *testing.T) {
-			w := carelessWorld(t, version2(), inTools("budgets:\n", "budgets:\n  reads: {tools: [get_order, create_refund], calls: 9, window: 1h, over: deny}\n"))
+			w := carelessWorld(t, version2(),
+				inTools("budgets:\n", "budgets:\n  reads: {tools: [get_order, create_refund], calls: 9, window: 1h, over: deny}\n"))
 			copyFolder(t, w.Path("old"), w.Path("policy"))
 			edit(w)
 			output, code := w.Command("check", "policy", "--against", "old")
@@ -118,7 +120,8 @@ func TestARenamedToolKeepsItsClaimsPausesAndOperations(t *testing.T) {
 	alice := g.Token(demo.Alice)
 	sent := g.Refund(alice, "O-1001", "R-1", "10").Is(201).Operation()
 	held := g.Refund(alice, "O-1001", "R-2", "20").Is(202).Operation()
-	task := g.Exchange(gatewaytest.Bot, g.Login.Token(demo.Alice), "", `[{"type": "countersign_task", "id": "T-1", "tools": ["create_refund"]}]`).Text("access_token")
+	const details = `[{"type": "countersign_task", "id": "T-1", "tools": ["create_refund"]}]`
+	task := g.Exchange(gatewaytest.Bot, g.Login.Token(demo.Alice), "", details).Text("access_token")
 	g.operate("PUT /pauses/sending?tool=create_refund")
 
 	g.restart(renamedTool("    was: create_refund\n"))
@@ -137,7 +140,7 @@ func TestARenamedToolKeepsItsClaimsPausesAndOperations(t *testing.T) {
 	g.shown(queued).Has("state", "succeeded")
 	g.wantWrites(3)
 
-	// What was done under the new name also holds after a rollback.
+	// A pause that was set under the new name still applies after a rollback.
 	g.operate("PUT /pauses/proposals?tool=issue_refund")
 	run(g.World, "policy", "rollback")
 	g.refund("O-1002", "5").Refused(503, "paused")
@@ -147,7 +150,8 @@ func TestARenamedResourceKeepsItsLock(t *testing.T) {
 	g := openTill(t, version2(), withoutLookup())
 	g.Shop.ChangeOrder("O-1001", func(o *demo.Order) { o.Total = 20_00 })
 	g.unknown("O-1001", "20", false)
-	task := g.Exchange(gatewaytest.Bot, g.Login.Token(demo.Alice), "", `[{"type": "countersign_task", "id": "T-1", "resources": {"order": ["O-1001"]}}]`).Text("access_token")
+	const details = `[{"type": "countersign_task", "id": "T-1", "resources": {"order": ["O-1001"]}}]`
+	task := g.Exchange(gatewaytest.Bot, g.Login.Token(demo.Alice), "", details).Text("access_token")
 	g.restart(renamedResource("    was: order\n"))
 	g.refund("O-1001", "20").Refused(403, "denied", "over_balance")
 	g.Call(task, "GET /orders/O-1001", "").Is(200)
@@ -177,7 +181,8 @@ func TestAnIDIsTheSameAsANumberAndAsText(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g := openTill(t, inTools("        comment:", "        "+types[0]+"\n        comment:"), inTools("[return_id]", "[return_id, ticket]"))
 			ask := func() string {
-				return g.Call(g.Token(demo.Alice), "POST /orders/O-1001/refunds", `{"return_id": "R-1", "amount": 10, "ticket": "42"}`).Is(201).Operation()
+				return g.Call(g.Token(demo.Alice), "POST /orders/O-1001/refunds", `{"return_id": "R-1", "amount": 10, "ticket": "42"}`).
+					Is(201).Operation()
 			}
 			first := ask()
 			g.restart(inTools(types[0], types[1]))
@@ -189,7 +194,7 @@ func TestAnIDIsTheSameAsANumberAndAsText(t *testing.T) {
 	}
 }
 
-// rewrite changes records behind the back of a gateway in this process.
+// rewrite writes records directly to the store of a gateway in this process.
 func (g *till) rewrite(tenant string, puts ...store.Put) {
 	g.T.Helper()
 	if err := g.Store().Commit(g.T.Context(), &store.Commit{ID: rand.Text(), Tenant: tenant, Now: g.Now(), Puts: puts}); err != nil {
@@ -198,12 +203,14 @@ func (g *till) rewrite(tenant string, puts ...store.Put) {
 }
 
 func TestAClaimThatAnOlderReleaseTookAsANumberIsFound(t *testing.T) {
-	g := openTill(t, inTools("        comment:", "        ticket: {type: integer}\n        comment:"), inTools("[return_id]", "[return_id, ticket]"))
+	g := openTill(t, inTools("        comment:", "        ticket: {type: integer}\n        comment:"),
+		inTools("[return_id]", "[return_id, ticket]"))
 	ask := func() *gatewaytest.Reply {
 		return g.Call(g.Token(demo.Alice), "POST /orders/O-1001/refunds", `{"return_id": "R-1", "amount": 10, "ticket": "42"}`).Is(201)
 	}
 	ask()
-	g.rewrite(demo.Acme, store.Put{Key: "unique/" + exactjson.Key("create_refund", []any{"R-1", "42"})}) // that release did not take this one
+	// Delete the dedupe key that has the ticket as text, because an older release did not write it.
+	g.rewrite(demo.Acme, store.Put{Key: "unique/" + exactjson.Key("create_refund", []any{"R-1", "42"})})
 	g.restart(inTools("ticket: {type: integer}", "ticket: {type: string}"))
 	ask()
 	g.wantWrites(1)
@@ -234,13 +241,15 @@ func TestAPolicyThatRunsOutOfTimePostponesAnApprovedRefund(t *testing.T) {
 	g := openTill(t)
 	id := g.Refund(g.Token(demo.Alice), "O-1001", "R-2", "20").Is(202).Operation()
 	rules := g.Read("policy/create_refund.rego")
-	g.Append("policy/create_refund.rego", "\ndeny contains \"never\" if {\n\tr := numbers.range(1, 1000)\n\tsome a in r\n\tsome b in r\n\tsome c in r\n\ta + b + c < 0\n}\n")
-	g.restart(inOperatorFile("policy_time: 30s", "policy_time: 50ms"))
+	g.Append("policy/create_refund.rego", slowRule)
+	g.restart(inConfigFile("policy_time: 30s", "policy_time: 50ms"))
 	g.Approve(demo.Supervisor, id).Is(200)
-	gatewaytest.Eventually(t, "it to be postponed", func() bool { return strings.Contains(g.operation(id).Has("state", "queued").Body, "policy_timeout") })
+	gatewaytest.Eventually(t, "it to be postponed", func() bool {
+		return strings.Contains(g.operation(id).Has("state", "queued").Body, "policy_timeout")
+	})
 
 	g.Write("policy/create_refund.rego", rules)
-	g.restart(inOperatorFile("policy_time: 50ms", "policy_time: 30s"))
+	g.restart(inConfigFile("policy_time: 50ms", "policy_time: 30s"))
 	g.reaches(id, "succeeded")
 	g.wantWrites(1)
 }

@@ -13,11 +13,11 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// The sample's clock stands far ahead, so that no store sweeps its budgets away as old.
+// sampleTime is far in the future, so that no store drops the sample's budget counters as expired.
 var sampleTime = time.Date(2100, time.January, 1, 12, 0, 0, 0, time.UTC)
 
-// sampleWorld has addresses that are the same in every run, because stored
-// operations name their issuer and their shop.
+// sampleWorld returns a world whose issuer and shop have the same URLs in every run, because stored
+// operations contain those URLs.
 func sampleWorld(t *testing.T, now time.Time) (w *gatewaytest.World, start func() *gatewaytest.Gateway) {
 	w = gatewaytest.NewWorld(t)
 	w.Advance(time.Until(now))
@@ -57,7 +57,8 @@ func copyFolder(t *testing.T, to, from string) {
 	}
 }
 
-// writeSample fills a folder as testdata/format-1 was filled.
+// writeSample writes a state folder, keys, a backup and an audit export to dir. This is how
+// testdata/format-1 was made.
 func writeSample(t *testing.T, dir string) {
 	w, start := sampleWorld(t, sampleTime)
 	g, alice := start(), w.Token(demo.Alice)
@@ -120,13 +121,13 @@ func openSample(t *testing.T, sample string, restore func(*gatewaytest.World)) {
 	g.Refund(w.Token(demo.Gina), "O-3001", "R-7", "1.00").Refused(503, "paused")
 	wantWrites(t, g, 0)
 
-	// The hold has one of its two approvals, and goes out only if its digest still holds.
+	// The held refund has one of its two approvals. It is sent only if its digest is unchanged.
 	held := g.Refund(alice, "O-1002", "R-3", "1500").Is(202).Has("state", "held").Operation()
 	g.Approve(demo.Supervisor2, held).Is(200).Has("state", "queued")
 	g.Await(alice, held, "succeeded")
 	wantWrites(t, g, 1)
 
-	// The chain goes on from the old export, under the old keys.
+	// The audit log's chain continues from the old export, and verifies with the old keys.
 	g.Stop()
 	w.Write("audit.jsonl", run(w, "audit", "export"))
 	run(w, "audit", "verify", "audit.jsonl", "--keys", public, "--checkpoint", audit)

@@ -11,8 +11,8 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// No container engine runs in the tests, so this reads the Dockerfile. It plays
-// the build's mkdir commands and the copies of the folders that they make.
+// The tests have no container engine, so this one reads the Dockerfile. In a temporary folder, it
+// runs the build's mkdir commands and imitates the COPY lines for the folders that they make.
 func TestTheImageHasATemporaryFolder(t *testing.T) {
 	dockerfile, err := os.ReadFile(filepath.Join(gatewaytest.Root(), "Dockerfile"))
 	if err != nil {

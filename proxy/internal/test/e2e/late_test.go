@@ -13,9 +13,9 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// frozenSender stops a refund of Alice's at the shop's door, before it takes
-// effect, and waits until a lookup has called it failed. It returns the operation,
-// and a function that lets the request through and waits for its caller's answer.
+// frozenSender stalls one of Alice's refunds at the shop, before it takes effect, and waits until a
+// lookup has marked it as failed. It returns the operation's id, and a function that lets the
+// request continue and returns the caller's reply.
 func (g *till) frozenSender() (id string, thaw func() *gatewaytest.Reply) {
 	g.T.Helper()
 	came, release := g.stallWrite(false)
@@ -34,7 +34,8 @@ func (g *till) frozenSender() (id string, thaw func() *gatewaytest.Reply) {
 func TestASenderThatIsStoppedBeforeTheSocketSendsNothing(t *testing.T) {
 	t.Parallel()
 	w := carelessWorld(t)
-	// The credential is fetched after the claim and before the write. Meanwhile the machine sleeps.
+	// The gateway fetches its credential after the claim and before the write. The clock jumps during
+	// that fetch, as if the machine had slept.
 	var slept atomic.Bool
 	tokens := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, _ *http.Request) {
 		if !slept.Swap(true) {
@@ -44,7 +45,8 @@ func TestASenderThatIsStoppedBeforeTheSocketSendsNothing(t *testing.T) {
 		fmt.Fprintf(reply, `{"access_token": %q, "token_type": "bearer"}`, gatewaytest.WriteKey)
 	}))
 	defer tokens.Close()
-	w.Edit("countersign.yaml", "bearer: {file: write-key}", "oauth2: {token_url: "+tokens.URL+", client_id: gateway, client_secret: {file: write-key}}")
+	w.Edit("countersign.yaml", "bearer: {file: write-key}",
+		"oauth2: {token_url: "+tokens.URL+", client_id: gateway, client_secret: {file: write-key}}")
 	g := tillOn(w)
 	r := g.refund("O-1001", "10").Is(202)
 	for _, record := range g.Audit(demo.Acme) {
@@ -61,7 +63,7 @@ func TestASenderThatIsStoppedBeforeTheSocketSendsNothing(t *testing.T) {
 func TestALateSenderCorrectsTheBooks(t *testing.T) {
 	g := openTill(t, provesAbsent(), withBudget("window: 24h, amount: {USD: 7000}, over: deny"))
 	id, thaw := g.frozenSender()
-	g.refund("O-1002", "50").Is(201) // it fits only because the first was given back
+	g.refund("O-1002", "50").Is(201) // this fits only because the first refund's charge was returned
 
 	thaw().Is(201).Has("status", demo.Done)
 	g.operation(id).Has("state", "succeeded")

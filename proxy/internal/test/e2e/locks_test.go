@@ -33,8 +33,8 @@ func TestCallThatMustWaitForItsTurnIsQueued(t *testing.T) {
 	<-came
 
 	fits := g.refund("O-1001", "100").Is(202).Has("state", "queued").Because("waiting_for_turn").Operation()
-	g.refundAs(g.Token(demo.Bob), "O-1001", "1").Refused(403, "denied") // a stranger does not see the line
-	g.refund("O-1002", "1").Is(201)                                     // and another order has its own
+	g.refundAs(g.Token(demo.Bob), "O-1001", "1").Refused(403, "denied") // a stranger does not learn of the queue
+	g.refund("O-1002", "1").Is(201)                                     // another order has its own lock
 	g.wantWrites(2)
 	release()
 	(<-first).Is(201)
@@ -81,8 +81,8 @@ func TestBalanceIsCheckedLessWhatIsUnsettled(t *testing.T) {
 func TestIncludesPendingDoesNotCountAPendingWriteTwice(t *testing.T) {
 	g := openTill(t, withoutLookup(), inTools("      at_most:", "      includes_pending: true\n      at_most:"))
 	g.pending("O-1004", "30")
-	g.Shop.ChangeOrder("O-1004", func(o *demo.Order) { o.Refunded = 30_00 }) // as such a shop shows it
-	g.unknown("O-1004", "50", false)                                         // which it cannot be known to show
+	g.Shop.ChangeOrder("O-1004", func(o *demo.Order) { o.Refunded = 30_00 }) // this shop's balance includes the pending refund
+	g.unknown("O-1004", "50", false)                                         // an unknown one must still be subtracted
 	g.refund("O-1004", "20.01").Refused(403, "denied", "over_balance")
 	g.refund("O-1004", "20").Is(201)
 	g.wantWrites(3)

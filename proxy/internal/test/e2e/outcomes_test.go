@@ -60,7 +60,7 @@ func TestWhatAReplyMeans(t *testing.T) {
 }
 
 func TestTimeoutIsUnknown(t *testing.T) {
-	g := openTill(t, withoutLookup(), inOperatorFile("timeout: 20s", "timeout: 2s"))
+	g := openTill(t, withoutLookup(), inConfigFile("timeout: 20s", "timeout: 2s"))
 	g.Shop.Inject(demo.Fault{After: true, Hang: true})
 	var r *gatewaytest.Reply
 	gatewaytest.Eventually(t, "the facts to load in time", func() bool {
@@ -109,7 +109,8 @@ func TestRetryQueuesAgainAndIsChargedOnce(t *testing.T) {
 }
 
 func TestRotatedCredentialIsUsedWithoutARestart(t *testing.T) {
-	g := openTill(t, withOutcome("retry: ${response.status == 401}"), func(w *gatewaytest.World) { w.Write("write-key", "the-key-that-was-withdrawn") })
+	g := openTill(t, withOutcome("retry: ${response.status == 401}"),
+		func(w *gatewaytest.World) { w.Write("write-key", "the-key-that-was-withdrawn") })
 	id := g.refund("O-1001", "10").Is(202).Has("state", "queued").Operation()
 	g.Write("write-key", gatewaytest.WriteKey+"\r\n")
 	g.reaches(id, "succeeded")
@@ -152,8 +153,8 @@ func TestRedirectOfAWriteIsNotFollowed(t *testing.T) {
 	}
 }
 
-// net/http sends a request with an Idempotency-Key again, silently, when a
-// connection that it has used before dies.
+// When a reused connection dies, net/http silently retries a request that has an Idempotency-Key.
+// The gateway must prevent that.
 func TestWriteOnADyingConnectionIsNotRepeated(t *testing.T) {
 	bodiless := func(w *gatewaytest.World) {
 		before, rest, _ := strings.Cut(w.Read("policy/tools.yaml"), "      json:\n")
@@ -164,7 +165,7 @@ func TestWriteOnADyingConnectionIsNotRepeated(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g := openTill(t, settings...)
 			g.Shop.Inject(demo.Fault{Status: 201, Body: `{"status": "done"}`})
-			g.refund("O-1001", "1").Is(201) // leaves a connection to use again
+			g.refund("O-1001", "1").Is(201) // leaves an idle connection to reuse
 			g.unknown("O-1001", "1", true)
 			if body := g.wantWrites(2)[1].Body; (len(body) == 0) != (name == "without one") {
 				t.Errorf("the body was %q", body)
@@ -190,7 +191,7 @@ func TestSendGoesOnWhenItsCallerHangsUp(t *testing.T) {
 	g.wantWrites(1)
 }
 
-// hangsUp is a client that drops its requests when the channel is closed.
+// hangsUp is a transport that cancels its requests when the channel is closed.
 type hangsUp chan struct{}
 
 func (h hangsUp) RoundTrip(r *http.Request) (*http.Response, error) {

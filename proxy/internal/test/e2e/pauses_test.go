@@ -49,8 +49,9 @@ func TestPausedSendingQueuesAndReconcilingGoesOn(t *testing.T) {
 }
 
 func TestPauseCoversItsTenantAndToolOnly(t *testing.T) {
-	g := openTill(t, inTools("\ntools:\n", "\ntools:\n  ping: {scope: 'orders:read', risk: reversible, send: {upstream: shop, request: POST /ping}}\n"))
-	g.Console(demo.Operator, "PUT /pauses/sending?tool=get_order", "").Refused(400, "invalid_arguments") // it would stop nothing
+	g := openTill(t, inTools("\ntools:\n",
+		"\ntools:\n  ping: {scope: 'orders:read', risk: reversible, send: {upstream: shop, request: POST /ping}}\n"))
+	g.Console(demo.Operator, "PUT /pauses/sending?tool=get_order", "").Refused(400, "invalid_arguments") // pausing a read would stop nothing
 	for what, stopped := range map[string]int{"proposals": 503, "sending": 202} {
 		for query, covers := range map[string]string{
 			"": "acme globex", "?tenant=globex": "globex", "?tool=create_refund": "acme globex",
@@ -96,7 +97,7 @@ func TestPauseAndResumeCommands(t *testing.T) {
 	run("pause", 0, "Paused: proposals, for every tenant and every tool.")
 	g.refund("O-1001", "1").Refused(503, "paused")
 
-	run("resume", 0, "Paused: sending, for acme and create_refund.") // the narrower one stays
+	run("resume", 0, "Paused: sending, for acme and create_refund.") // the narrower pause stays
 	g.wantWrites(0)
 	run("resume sending --tenant acme --tool create_refund", 0, "Nothing is paused.")
 	g.reaches(id, "succeeded")

@@ -12,7 +12,7 @@ func withApproval(line string) setting {
 	return inTools("      expires: 1h\n", "      expires: 1h\n      "+line+"\n")
 }
 
-// held makes a refund that waits for one supervisor.
+// held makes a refund that waits for one supervisor, and returns its operation's id.
 func (g *till) held() string {
 	g.T.Helper()
 	return g.refund("O-1002", "150").Is(202).Has("state", "held").Because("not_auto_approved").Operation()
@@ -30,7 +30,7 @@ func TestDelayRunsFromTheLastApprovalAndCanBeCutOff(t *testing.T) {
 		g.Approve(demo.Supervisor, id).Is(200).Has("state", "queued").Because("delay")
 	}
 	g.restart()
-	g.later(110 * time.Minute) // long past `expires`, to which the delay is added
+	g.later(110 * time.Minute) // past `expires`, but the delay extends the expiry
 	g.operation(sent).Has("state", "queued")
 	g.wantWrites(0)
 	g.Call(g.Token(demo.Alice), "POST /countersign/operations/"+withdrawn+"/cancel", "").Is(200).Has("state", "cancelled")
@@ -97,7 +97,7 @@ func TestApprovedCallThatIsNowDeniedIsInvalidated(t *testing.T) {
 		"someone else's": {func(o *demo.Order) { o.Customer = "C-2" }, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			g := openTill(t, withApproval("review: [facts.return.reason]")) // no `review` turns a denial off
+			g := openTill(t, withApproval("review: [facts.return.reason]")) // a denial applies whatever `review` lists
 			id := g.held()
 			g.Shop.ChangeOrder("O-1002", test.change)
 			g.Approve(demo.Supervisor, id).Is(200)
@@ -115,7 +115,7 @@ func TestQueuedCallIsDecidedUnderThePolicyAndHostOfNow(t *testing.T) {
 		"other bytes":  {inTools("note: ${operation.id}", "note: ${operation.id}\n        notify: true"), "held"},
 		"another host": {func(w *gatewaytest.World) { movedTo(w.Shop)(w) }, "held"},
 		"a new denial": {func(w *gatewaytest.World) { w.Append("policy/create_refund.rego", "\ndeny contains \"closed\"\n") }, "invalidated"},
-		"environment":  {inOperatorFile("environment: test", "environment: live"), "invalidated"},
+		"environment":  {inConfigFile("environment: test", "environment: live"), "invalidated"},
 		"a comment":    {inTools("budgets:", "# Limits.\nbudgets:"), "succeeded"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -115,11 +115,11 @@ func TestWatchSeesASuccessFail(t *testing.T) {
 	g.reaches(early, "failed")
 	gatewaytest.Eventually(t, "an alert", func() bool { return strings.Contains(g.Log.String(), "had succeeded has failed") })
 
-	g.afterALookup(25 * time.Hour) // the last
+	g.afterALookup(25 * time.Hour) // the last lookup of the 48-hour watch
 	g.finish(late, demo.Failed)
 	g.later(100 * time.Hour)
 	g.operation(late).Has("state", "succeeded")
-	g.refund("O-1002", "10").Is(201) // the first has been given back
+	g.refund("O-1002", "10").Is(201) // the failed refund's charge has been returned
 	g.refund("O-1002", "0.01").Refused(429, "over_limit", "budget:test")
 }
 
@@ -161,13 +161,13 @@ func TestAnotherShopIsNotAskedAboutAWrite(t *testing.T) {
 	other := demo.NewShop(demo.Options{})
 	for name, change := range map[string]setting{
 		"another url":         movedTo(other),
-		"another environment": inOperatorFile("environment: test", "environment: live"), // the same url, with other credentials
+		"another environment": inConfigFile("environment: test", "environment: live"), // the same url, with other credentials
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := openTill(t, withReconcile("        absent_after: 10m\n        complete: ${true}\n      resend: {within: 23h}"))
 			g.Shop.Inject(demo.Fault{Drop: true, Do: func() { g.operate("PUT /pauses/sending") }})
 			id := g.refund("O-1001", "10").Is(202).Has("state", "unknown").Operation()
-			operatorFile := g.Read("countersign.yaml")
+			configFile := g.Read("countersign.yaml")
 			g.restart(change)
 			g.operate("DELETE /pauses/sending")
 			asked := len(g.Shop.Requests())
@@ -178,7 +178,7 @@ func TestAnotherShopIsNotAskedAboutAWrite(t *testing.T) {
 				t.Fatalf("the shops received %v and %v", g.Shop.Requests()[asked:], other.Requests())
 			}
 
-			g.restart(func(w *gatewaytest.World) { w.Write("countersign.yaml", operatorFile) })
+			g.restart(func(w *gatewaytest.World) { w.Write("countersign.yaml", configFile) })
 			g.later(2 * time.Hour)
 			g.reaches(id, "failed")
 		})
@@ -194,9 +194,9 @@ func TestLookupNamesTheAccountThatTheWriteWentTo(t *testing.T) {
 	}
 	for _, test := range []struct{ was, is string }{{"first", "second"}, {"first", ""}, {"", "second"}} {
 		t.Run(test.was+" to "+test.is, func(t *testing.T) {
-			g := openTill(t, withReconcile("        after: 1h"), inOperatorFile(header(""), header(test.was)))
+			g := openTill(t, withReconcile("        after: 1h"), inConfigFile(header(""), header(test.was)))
 			id := g.unknown("O-1001", "10", true)
-			g.restart(inOperatorFile(header(test.was), header(test.is)))
+			g.restart(inConfigFile(header(test.was), header(test.is)))
 			g.later(2 * time.Hour)
 			g.reaches(id, "succeeded")
 			if got := g.lookups()[0].Header.Get("Shop-Account"); got != test.was {
@@ -208,8 +208,11 @@ func TestLookupNamesTheAccountThatTheWriteWentTo(t *testing.T) {
 
 func TestFindingNullIsNoMatch(t *testing.T) {
 	g := openTill(t,
-		inTools("      succeeded: ${result.status == \"done\"}\n      pending: ${result.status == \"processing\"}\n      failed: ${result.status == \"failed\"}\n", ""),
-		inTools("${[r | some r in response.body; r.note == operation.id]}", `"${object.get({r.note: r | some r in response.body}, operation.id, null)}"`))
+		inTools("      succeeded: ${result.status == \"done\"}\n"+
+			"      pending: ${result.status == \"processing\"}\n"+
+			"      failed: ${result.status == \"failed\"}\n", ""),
+		inTools("${[r | some r in response.body; r.note == operation.id]}",
+			`"${object.get({r.note: r | some r in response.body}, operation.id, null)}"`))
 	lost, made := g.unknown("O-1001", "10", false), g.unknown("O-1002", "10", true)
 	g.later(time.Minute)
 	g.reaches(made, "succeeded")

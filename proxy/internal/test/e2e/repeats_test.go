@@ -46,7 +46,8 @@ func TestRepeats(t *testing.T) {
 	id := g.Refund(alice, "O-1001", "R-1", "10", "Idempotency-Key", "k1").Is(201).Operation()
 	before := len(g.Shop.Requests())
 
-	if r := g.Refund(alice, "O-1001", "R-1", "10.00", "Idempotency-Key", `"k1"`).Is(201); r.Operation() != id || g.Decision(r).Verdict != "repeat" {
+	r := g.Refund(alice, "O-1001", "R-1", "10.00", "Idempotency-Key", `"k1"`).Is(201)
+	if r.Operation() != id || g.Decision(r).Verdict != "repeat" {
 		t.Errorf("the quoted key gave %s", r.Operation())
 	}
 	g.Refund(alice, "O-1001", "R-1", "11", "Idempotency-Key", "k1").Refused(422, "key_reused")
@@ -57,13 +58,13 @@ func TestRepeats(t *testing.T) {
 		t.Errorf("repeats caused %d requests to the shop", n)
 	}
 
-	// Someone else learns of a duplicate only with a grant, and never its id.
+	// Another caller is told of a duplicate only if they have a grant, and is never told its id.
 	g.Refund(g.Token(demo.Bob), "O-1001", "R-1", "10").Refused(403, "denied")
 	bot := g.Exchange(gatewaytest.Bot, g.Login.Token(demo.Alice), "", "").Text("access_token")
 	g.Refund(bot, "O-1001", "R-1", "10", "Idempotency-Key", "k1").Refused(409, "duplicate").Has("operation_id", "")
 	wantWrites(t, g, 1)
 
-	g.Refund(g.Token(demo.Bob), "O-2001", "R-6", "10", "Idempotency-Key", "k1").Is(201) // a key is its caller's own
+	g.Refund(g.Token(demo.Bob), "O-2001", "R-6", "10", "Idempotency-Key", "k1").Is(201) // idempotency keys are per caller
 	wantWrites(t, g, 2)
 }
 

@@ -8,7 +8,8 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// resendingTill has a shop that honours idempotency keys, and no lookup.
+// resendingTill returns a till whose tool resends instead of looking up, and whose shop honours
+// idempotency keys.
 func resendingTill(t *testing.T, settings ...setting) *till {
 	t.Parallel()
 	w := gatewaytest.NewWorld(t)
@@ -19,7 +20,8 @@ func resendingTill(t *testing.T, settings ...setting) *till {
 	return tillOn(w)
 }
 
-// unknownAndPaused loses a write, and pauses sending before it can be sent again.
+// unknownAndPaused makes a refund whose request is lost, and pauses sending before it can be
+// resent. It returns the operation's id.
 func (g *till) unknownAndPaused() string {
 	g.T.Helper()
 	g.Shop.Inject(demo.Fault{Drop: true, Do: func() { g.Console(demo.Operator, "PUT /pauses/sending", "") }})
@@ -32,7 +34,8 @@ func TestResendRepeatsTheBytesAndTheKey(t *testing.T) {
 			g := resendingTill(t)
 			g.reaches(g.unknown("O-1001", "10", moved), "succeeded").Has("result.id", "RF-1")
 			writes := g.wantWrites(2)
-			if string(writes[0].Body) != string(writes[1].Body) || writes[0].Header.Get("Idempotency-Key") != writes[1].Header.Get("Idempotency-Key") {
+			if string(writes[0].Body) != string(writes[1].Body) ||
+				writes[0].Header.Get("Idempotency-Key") != writes[1].Header.Get("Idempotency-Key") {
 				t.Errorf("the shop received %v", writes)
 			}
 			if refunds := g.Shop.Refunds(""); len(refunds) != 1 {
@@ -63,7 +66,7 @@ func TestNoResend(t *testing.T) {
 		"after a revocation": func(g *till) {
 			g.Console(demo.Operator, "POST /revocations", `{"subject": "alice"}`).Is(200)
 		},
-		"for an agent that is gone": func(g *till) { g.restart(inOperatorFile("desktop-client:", "other-client:")) },
+		"for an agent that is gone": func(g *till) { g.restart(inConfigFile("desktop-client:", "other-client:")) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := resendingTill(t)
@@ -119,11 +122,11 @@ func TestALateResendIsChargedToItsResource(t *testing.T) {
 func TestResendGoesOnOnceItsEnvironmentIsBack(t *testing.T) {
 	g := resendingTill(t)
 	id := g.unknownAndPaused()
-	g.restart(inOperatorFile("environment: test", "environment: other"))
+	g.restart(inConfigFile("environment: test", "environment: other"))
 	g.operate("DELETE /pauses/sending")
 	g.later(time.Minute)
 	g.wantWrites(1)
-	g.restart(inOperatorFile("environment: other", "environment: test"))
+	g.restart(inConfigFile("environment: other", "environment: test"))
 	g.later(time.Hour)
 	g.reaches(id, "succeeded")
 	g.wantWrites(2)

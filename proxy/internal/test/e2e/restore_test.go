@@ -11,7 +11,7 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// backUp makes a backup, and returns a function that puts a new gateway on it.
+// backUp makes a backup, and returns a function that restarts the gateway from that backup.
 func (g *till) backUp() (restore func()) {
 	run(g.World, "state", "export", "backup")
 	return func() {
@@ -24,7 +24,8 @@ func (g *till) backUp() (restore func()) {
 	}
 }
 
-// approvedLater makes a refund of Alice's that is approved, and waits a minute to be sent.
+// approvedLater makes a refund for Alice and approves it. The policy must have an approval delay,
+// which keeps the refund queued.
 func (g *till) approvedLater(order string) string {
 	id := g.refund(order, "101").Is(202).Operation()
 	g.Approve(demo.Supervisor, id).Is(200).Has("state", "queued")
@@ -32,7 +33,8 @@ func (g *till) approvedLater(order string) string {
 }
 
 func TestARestoredBackupSendsNothingAgain(t *testing.T) {
-	g := openTill(t, withApproval("delay: 1m"), withApproval("review: [facts.order.id]"), withBudget("window: 24h, amount: {USD: 23000}, over: deny"))
+	g := openTill(t, withApproval("delay: 1m"), withApproval("review: [facts.order.id]"),
+		withBudget("window: 24h, amount: {USD: 23000}, over: deny"))
 	sent := g.approvedLater("O-1001")
 	held := g.Refund(g.Token(demo.Alice), "O-1001", "R-2", "20").Is(202).Operation()
 	waiting := g.refund("O-1002", "102").Is(202).Operation()
@@ -48,9 +50,11 @@ func TestARestoredBackupSendsNothingAgain(t *testing.T) {
 	g.Refund(g.Token(demo.Alice), "O-1001", "R-2", "20").Is(200)
 	g.wantWrites(2)
 
-	// What was not sent goes on as it was, and the budget knows of all three.
+	// The unsent refund continues as before, and the budget counts all three.
 	g.Approve(demo.Supervisor, waiting).Is(200)
-	gatewaytest.Eventually(t, "it to be looked up", func() bool { return strings.HasPrefix(g.operation(waiting).Text("message"), "Not executed") })
+	gatewaytest.Eventually(t, "it to be looked up", func() bool {
+		return strings.HasPrefix(g.operation(waiting).Text("message"), "Not executed")
+	})
 	g.later(time.Minute)
 	g.reaches(waiting, "succeeded")
 	g.refund("O-1002", "8").Refused(429, "over_limit", "budget:test")

@@ -14,7 +14,7 @@ import (
 )
 
 func keptForADay() setting {
-	return inOperatorFile("limits:\n", "retention: {operations: 24h}\nlimits:\n")
+	return inConfigFile("limits:\n", "retention: {operations: 24h}\nlimits:\n")
 }
 
 func (g *till) dropped(id string) {
@@ -36,7 +36,7 @@ func TestUnresolvedOperationsAreNeverDropped(t *testing.T) {
 	g.refund("O-1004", "10").Refused(403, "denied", "over_balance")
 
 	g.resolve(demo.Operator, unknown, "failed").Is(200)
-	g.later(23 * time.Hour) // counted from its end
+	g.later(23 * time.Hour) // retention counts from when the operation became final
 	g.operation(unknown).Has("state", "failed")
 	g.later(2 * time.Hour)
 	g.dropped(unknown)
@@ -66,15 +66,15 @@ func TestFinishedOperationOutlivesItsToolsWindows(t *testing.T) {
 func TestLongerRetentionAppliesToWhatIsStored(t *testing.T) {
 	g := openTill(t, keptForADay())
 	id := g.refund("O-1001", "1").Is(201).Operation()
-	g.restart(inOperatorFile("operations: 24h", "operations: 100h"))
+	g.restart(inConfigFile("operations: 24h", "operations: 100h"))
 	g.later(99 * time.Hour)
 	g.operation(id).Has("state", "succeeded")
 	g.later(2 * time.Hour)
 	g.dropped(id)
 }
 
-// lasting remembers which of a tenant's records were written without an expiry.
-// Seals are left out: they stay for as long as the audit does.
+// lasting is a store that remembers which of Acme's records were written without an expiry. It
+// ignores seals, which are kept for as long as the audit log.
 type lasting struct {
 	store.Store
 	keys sync.Map
@@ -94,7 +94,8 @@ func TestFinishedWorkLeavesNoRecordBehind(t *testing.T) {
 	t.Parallel()
 	state := &lasting{}
 	g := tillOn(carelessWorld(t, keptForADay()), func(o *server.Options) { state.Store, o.Store = o.Store, state })
-	bot := g.Exchange(gatewaytest.Bot, g.Login.Token(demo.Alice), "", `[{"type": "countersign_task", "id": "T-1"}]`).Is(200).Text("access_token")
+	bot := g.Exchange(gatewaytest.Bot, g.Login.Token(demo.Alice), "", `[{"type": "countersign_task", "id": "T-1"}]`).
+		Is(200).Text("access_token")
 	g.Refund(bot, "O-1001", "R-1", "1", "Idempotency-Key", "first").Is(201)
 	g.Refund(bot, "O-1001", "R-1", "1", "Idempotency-Key", "second").Is(201)
 	g.Shop.Inject(demo.Fault{Status: 422})

@@ -9,7 +9,8 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// These are about an agent that asks again in other words.
+// The tests in this file are about an agent that asks for the same thing again with other
+// arguments.
 
 func (g *till) reject(id string) {
 	g.T.Helper()
@@ -35,7 +36,7 @@ func TestStoppingAnApprovedCallCountsAsARejection(t *testing.T) {
 	g := openTill(t, version2(), withApproval("delay: 10m"))
 	withdrawn := g.Refund(g.Token(demo.Alice), "O-1001", "R-2", "60").Is(202).Operation()
 	g.Call(g.Token(demo.Alice), "POST /countersign/operations/"+withdrawn+"/cancel", "").Is(200)
-	g.refund("O-1001", "1").Is(201) // the agent's own change of mind is none
+	g.refund("O-1001", "1").Is(201) // the agent's own cancellation is not a rejection
 
 	stopped := g.Refund(g.Token(demo.Alice), "O-1001", "R-2", "60").Is(202).Operation()
 	g.Approve(demo.Supervisor, stopped).Is(200)
@@ -76,7 +77,8 @@ func TestAQueuedCallIsHeldIfTheOneBeforeItBecomesUnknown(t *testing.T) {
 	g.operate("DELETE /pauses/sending")
 	g.later(time.Minute)
 	g.atRest()
-	if states := g.operation(ids[0]).Text("state") + " " + g.operation(ids[1]).Text("state"); states != "unknown held" && states != "held unknown" {
+	states := g.operation(ids[0]).Text("state") + " " + g.operation(ids[1]).Text("state")
+	if states != "unknown held" && states != "held unknown" {
 		t.Errorf("they are %s", states)
 	}
 	g.wantWrites(1)

@@ -9,7 +9,7 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// wantWrites fails the test unless the shop has received so many writes.
+// wantWrites fails the test unless the shop has received exactly want writes, and returns them.
 func wantWrites(t *testing.T, g *gatewaytest.Gateway, want int) []demo.Request {
 	t.Helper()
 	writes := g.Shop.Writes()
@@ -30,7 +30,8 @@ func TestReadIsCutDownToReply(t *testing.T) {
 	t.Parallel()
 	g := gatewaytest.NewWorld(t).Start()
 	r := g.Call(g.Token(demo.Alice), "GET /orders/O-1001", "", "Cookie", "a=b", "X-Admin", "true").Is(200)
-	wantJSON(t, r.JSON, `{"currency":"USD","id":"O-1001","items":[{"quantity":2,"sku":"MUG"},{"quantity":1,"sku":"KETTLE"}],"status":"`+r.Text("status")+`","total":"250.00"}`)
+	wantJSON(t, r.JSON, `{"currency":"USD","id":"O-1001","items":[{"quantity":2,"sku":"MUG"},{"quantity":1,"sku":"KETTLE"}],`+
+		`"status":"`+r.Text("status")+`","total":"250.00"}`)
 
 	requests := g.Shop.Requests()
 	if len(requests) != 1 {
@@ -60,7 +61,8 @@ func TestLargeRefundIsHeldApprovedAndSentAsShown(t *testing.T) {
 	t.Parallel()
 	g := gatewaytest.NewWorld(t).Start()
 	alice := g.Token(demo.Alice)
-	held := g.Refund(alice, "O-1002", "R-3", "1500").Is(202).Has("state", "held").Because("not_auto_approved", "large_refund", "budget:customer_daily")
+	held := g.Refund(alice, "O-1002", "R-3", "1500").Is(202).Has("state", "held").
+		Because("not_auto_approved", "large_refund", "budget:customer_daily")
 	id := held.Operation()
 	if held.Header.Get("Location") != "/countersign/operations/"+id || held.Header.Get("Retry-After") == "" {
 		t.Errorf("the hold's headers are %v", held.Header)
@@ -68,13 +70,14 @@ func TestLargeRefundIsHeldApprovedAndSentAsShown(t *testing.T) {
 	held.Has("confirmation.url", g.ConsoleURL+"/operations/"+id)
 
 	shown := g.Approve(demo.Supervisor, id).Is(200).Has("state", "held")
-	g.Approve(demo.Supervisor, id).Is(200).Has("state", "held") // one person is not two
+	g.Approve(demo.Supervisor, id).Is(200).Has("state", "held") // a second approval by the same person does not count
 	wantWrites(t, g, 0)
 	g.Approve(demo.Supervisor2, id).Is(200).Has("state", "queued")
 	g.Call(alice, "GET /countersign/operations/"+id+"?wait=50s", "").Has("state", "succeeded").Has("result.amount", "1500.00")
 
 	write := wantWrites(t, g, 1)[0]
-	shown.Has("request.body", string(write.Body)).Has("request.url", g.ShopURL+write.Path).Has("request.headers.Idempotency-Key", write.Header.Get("Idempotency-Key"))
+	shown.Has("request.body", string(write.Body)).Has("request.url", g.ShopURL+write.Path).
+		Has("request.headers.Idempotency-Key", write.Header.Get("Idempotency-Key"))
 
 	g.Refund(alice, "O-1002", "R-3", "1500.00").Is(201).Has("amount", "1500.00")
 	wantWrites(t, g, 1)

@@ -16,8 +16,8 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// till is a gateway on the example's policy, for the tests about money. Its shop
-// ignores idempotency keys and checks no balance, so every mistake shows.
+// till is a gateway on the example policy, with helpers for the tests about money. Its shop usually
+// ignores idempotency keys and checks no balance, so that it hides no mistake of the gateway's.
 type till struct {
 	*gatewaytest.Gateway
 	returns *atomic.Int64
@@ -30,13 +30,13 @@ func inTools(old, text string) setting {
 	return func(w *gatewaytest.World) { w.Edit("policy/tools.yaml", old, text) }
 }
 
-func inOperatorFile(old, text string) setting {
+func inConfigFile(old, text string) setting {
 	return func(w *gatewaytest.World) { w.Edit("countersign.yaml", old, text) }
 }
 
-func withLimit(line string) setting { return inOperatorFile("limits:\n", "limits:\n  "+line+"\n") }
+func withLimit(line string) setting { return inConfigFile("limits:\n", "limits:\n  "+line+"\n") }
 
-// withBudget adds one named "test" on create_refund.
+// withBudget adds a budget named "test" for create_refund, with the given YAML keys.
 func withBudget(keys string) setting {
 	return inTools("budgets:\n", "budgets:\n  test: {tools: [create_refund], "+keys+"}\n")
 }
@@ -47,13 +47,14 @@ const exampleLookup = `      lookup:
         find: ${[r | some r in response.body; r.note == operation.id]}
 `
 
-// withoutLookup leaves an outcome as it is until a person resolves it.
+// withoutLookup removes the lookup, so an operation stays pending or unknown until a person
+// resolves it.
 func withoutLookup() setting { return inTools("    reconcile:\n"+exampleLookup, "") }
 
 // withReconcile adds lines after the example's lookup.
 func withReconcile(lines string) setting { return inTools(exampleLookup, exampleLookup+lines+"\n") }
 
-// movedTo gives the upstream another URL, at which a handler answers.
+// movedTo points the upstream at a new URL, where the given handler answers.
 func movedTo(shop http.Handler) setting {
 	return func(w *gatewaytest.World) {
 		moved := httptest.NewServer(shop)
@@ -88,14 +89,15 @@ func (g *till) restart(settings ...setting) {
 	g.Gateway = g.Start()
 }
 
-// newReturn makes a damaged return, for which up to 100.00 needs nobody.
+// newReturn creates a return of damaged goods, and returns its id. The policy approves refunds of
+// up to 100.00 for such a return automatically.
 func (g *till) newReturn(order string) string {
 	id := fmt.Sprint("R-", 1000+g.returns.Add(1))
 	g.Shop.PutReturn(demo.Return{ID: id, Order: order, Reason: "damaged"})
 	return id
 }
 
-// refund is Alice's, for a new return.
+// refund asks for a refund as Alice, for a new return.
 func (g *till) refund(order, amount string) *gatewaytest.Reply {
 	return g.refundAs(g.Token(demo.Alice), order, amount)
 }
@@ -104,14 +106,16 @@ func (g *till) refundAs(token, order, amount string) *gatewaytest.Reply {
 	return g.Refund(token, order, g.newReturn(order), amount)
 }
 
-// unknown makes a refund of Alice's whose reply is lost, and returns its operation.
+// unknown makes a refund for Alice whose connection is dropped, and returns its operation's id. If
+// moved is true, the shop makes the refund first.
 func (g *till) unknown(order, amount string, moved bool) string {
 	g.T.Helper()
 	g.Shop.Inject(demo.Fault{After: moved, Drop: true})
 	return g.refund(order, amount).Is(202).Has("state", "unknown").Operation()
 }
 
-// pending makes one that the shop is still processing.
+// pending makes a refund for Alice that the shop is still processing, and returns its operation's
+// id.
 func (g *till) pending(order, amount string) string {
 	g.T.Helper()
 	g.Shop.Inject(demo.Fault{StartAs: demo.Processing})
@@ -124,8 +128,8 @@ func (g *till) finish(id, status string) {
 	g.Shop.SetRefundStatus(refunds[slices.IndexFunc(refunds, func(r demo.Refund) bool { return r.Note == id })].ID, status)
 }
 
-// later moves the clock on and takes every step that is due, so that a test can
-// assert that one changed nothing.
+// later moves the clock forward and runs the worker once, so that a test can assert that the work
+// that was due changed nothing.
 func (g *till) later(d time.Duration) {
 	g.Advance(d)
 	_, _ = g.Server.Worker.Once(context.Background()) // it may lose a race with the gateway's own worker
@@ -162,8 +166,8 @@ func (g *till) lookups() []demo.Request {
 	return slices.DeleteFunc(g.Shop.Requests(), func(r demo.Request) bool { return !isLookup(r) })
 }
 
-// stallWrite makes the shop stand still at the next write. It returns a channel
-// that is closed when that write has come, and a function that lets it go on.
+// stallWrite makes the shop stall on the next write, before or after the write takes effect. It
+// returns a channel that is closed when the stall begins, and a function that ends the stall.
 func (g *till) stallWrite(after bool) (<-chan struct{}, func()) {
 	came, goOn := make(chan struct{}), make(chan struct{})
 	g.Shop.Inject(demo.Fault{After: after, Do: func() { close(came); <-goOn }})

@@ -22,7 +22,8 @@ func TestBadTokensReachNeitherTheShopNorTheAudit(t *testing.T) {
 	g := gatewaytest.NewWorld(t).Start()
 	with := func(name string, value any) string { return g.Token(demo.Alice, demo.TokenClaims{name: value}) }
 	alice, bob := strings.Split(g.Token(demo.Alice), "."), strings.Split(g.Token(demo.Bob), ".")
-	hmac, err := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{"iss": g.Login.Issuer(), "exp": g.Now().Add(time.Hour).Unix()}).SignedString(g.Login.JWKS())
+	claims := jwt.MapClaims{"iss": g.Login.Issuer(), "exp": g.Now().Add(time.Hour).Unix()}
+	hmac, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(g.Login.JWKS())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -48,7 +49,8 @@ func TestBadTokensReachNeitherTheShopNorTheAudit(t *testing.T) {
 		{with("azp", nil), "not a direct agent"},
 	} {
 		r := g.Refund(c.token, "O-1001", "R-1", "1")
-		if r.Status != 401 || r.Text("code") != "invalid_token" || !strings.Contains(r.Text("detail"), c.says) || r.Header.Get("WWW-Authenticate") == "" {
+		if r.Status != 401 || r.Text("code") != "invalid_token" || !strings.Contains(r.Text("detail"), c.says) ||
+			r.Header.Get("WWW-Authenticate") == "" {
 			t.Errorf("got %s, want a 401 that says %q", r, c.says)
 		}
 	}
@@ -103,7 +105,7 @@ func TestDiscoveredKeysAreRefetchedRarely(t *testing.T) {
 	}
 
 	down.Store(true)
-	read(login).Refused(503, "unavailable") // not known to be bad
+	read(login).Refused(503, "unavailable") // not 401, because the token may be valid
 	down.Store(false)
 	g.Advance(2 * time.Second)
 	read(login).Is(200)
@@ -120,7 +122,7 @@ func TestDiscoveredKeysAreRefetchedRarely(t *testing.T) {
 	}
 	down.Store(true)
 	g.Advance(11 * time.Minute)
-	read(login).Is(200) // the last keys serve while the issuer is away
+	read(login).Is(200) // the cached keys are used while the issuer is down
 	gatewaytest.Eventually(t, "the failure to show", func() bool { return keysAreFailing(g) })
 }
 
@@ -131,7 +133,8 @@ func keysAreFailing(g *gatewaytest.Gateway) bool {
 
 func TestKeysOfAnUnsupportedKindAreSkipped(t *testing.T) {
 	t.Parallel()
-	const unsupported = `{"kty": "OKP", "crv": "Ed448", "kid": "a", "x": "AAAA"}, {"kty": "EC", "crv": "secp256k1", "kid": "b", "x": "AA", "y": "AA"}, {"kty": 7}`
+	const unsupported = `{"kty": "OKP", "crv": "Ed448", "kid": "a", "x": "AAAA"}, ` +
+		`{"kty": "EC", "crv": "secp256k1", "kid": "b", "x": "AA", "y": "AA"}, {"kty": 7}`
 	w := gatewaytest.NewWorld(t)
 	publish := func(login *demo.Login) {
 		w.Write("jwks.json", strings.Replace(string(login.JWKS()), "[", "["+unsupported+",", 1))

@@ -20,7 +20,7 @@ func TestAListOfNamesWithColonsBlocksThem(t *testing.T) {
 	g := openTill(t,
 		func(w *gatewaytest.World) { w.Append("policy/data.yaml", "blocked: {subjects: [user:42]}\n") },
 		withRule(`deny contains "blocked" if input.principal.subject in data.blocked.subjects`),
-		inOperatorFile("desktop-client:\n    direct: true\n    scopes: *scopes", "desktop-client: {direct: true, scopes: [refunds:create]}"))
+		inConfigFile("desktop-client:\n    direct: true\n    scopes: *scopes", "desktop-client: {direct: true, scopes: [refunds:create]}"))
 	g.refundAs(g.Token(demo.Alice, demo.TokenClaims{"sub": "user:42"}), "O-1001", "10").Refused(403, "denied", "blocked")
 	g.wantWrites(0)
 }
@@ -69,7 +69,8 @@ func TestAMutationIsNoRead(t *testing.T) {
 			return inTools("GET /orders/${args.order_id}/refunds", "POST /graphql\n        "+strings.ReplaceAll(keys, "\n      ", "\n        "))
 		},
 		"read": func(keys string) setting {
-			return inTools("    reply: [id, status, total", "    send:\n      upstream: shop\n      request: POST /graphql\n      "+keys+"\n    reply: [id, status, total")
+			return inTools("    reply: [id, status, total",
+				"    send:\n      upstream: shop\n      request: POST /graphql\n      "+keys+"\n    reply: [id, status, total")
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -105,7 +106,8 @@ deny contains "never" if {
 hold contains sprintf("t%d", [input.now])`))
 	r := g.refund("O-1001", "10").Is(202)
 	output := run(g.World, "explain", r.Operation())
-	if reason := r.Get("reasons").([]any)[0].(string); !strings.Contains(output, `gives "`+reason+`"`) || strings.Contains(output, "Detail") || strings.Contains(output, "Run again") {
+	reason := r.Get("reasons").([]any)[0].(string)
+	if !strings.Contains(output, `gives "`+reason+`"`) || strings.Contains(output, "Detail") || strings.Contains(output, "Run again") {
 		t.Errorf("the call was held for %s, and explain says:\n%s", reason, output)
 	}
 }

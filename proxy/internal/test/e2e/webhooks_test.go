@@ -19,17 +19,19 @@ import (
 
 const hookSecret = "d2ViaG9vay1zZWNyZXQtMDEyMzQ1Njc4OQ=="
 
-// hookWorld has a lookup that only an event can make due within the test.
+// hookWorld returns a world whose lookup waits for an hour, so that during a test only a webhook
+// event can make it due.
 func hookWorld(t *testing.T, upstreamKeys string) *gatewaytest.World {
 	w := gatewaytest.NewWorld(t)
 	w.Write("hook-secret", hookSecret)
 	w.Write("other-secret", "b3RoZXItc2VjcmV0LTAxMjM0NTY3ODk=")
 	w.Append("countersign.yaml", upstreamKeys)
-	w.Edit("policy/tools.yaml", "r.note == operation.id]}\n", "r.note == operation.id]}\n        after: 1h\n      webhook:\n        operation: ${event.note}\n")
+	w.Edit("policy/tools.yaml", "r.note == operation.id]}\n",
+		"r.note == operation.id]}\n        after: 1h\n      webhook:\n        operation: ${event.note}\n")
 	return w
 }
 
-// signedHeaders signs as each provider documents it.
+// signedHeaders returns the headers that sign a webhook's body, as the provider documents them.
 func signedHeaders(scheme, secret, body, account string, at time.Time) []string {
 	mac := func(key, text string) []byte {
 		h := hmac.New(sha256.New, []byte(key))
@@ -87,7 +89,7 @@ func TestAnEventOnlyMakesALookupDue(t *testing.T) {
 			for range 3 {
 				post(body, signedHeaders(scheme, hookSecret, body, "ours", g.Now())).Is(200)
 			}
-			g.Await(alice, id, "failed") // as the shop says, and not as the event does
+			g.Await(alice, id, "failed") // the shop's status wins over the event's
 			if n := hookRecords(g, "acme"); n != 1 {
 				t.Errorf("the event was recorded %d times", n)
 			}

@@ -6,8 +6,8 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// verifiedAudit waits until running gateways have sealed the whole audit, and
-// returns its export once that verifies with the public keys alone.
+// verifiedAudit waits until the running gateways have sealed the whole audit log. It then checks
+// that the log's export verifies with only the public keys, and returns the export.
 func verifiedAudit(w *gatewaytest.World) (export string) {
 	w.T.Helper()
 	gatewaytest.Eventually(w.T, "the audit to be sealed", func() bool {

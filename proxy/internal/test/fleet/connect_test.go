@@ -29,8 +29,8 @@ func TestTLSAndARotatedPassword(t *testing.T) {
 	t.Parallel()
 	w := gatewaytest.NewWorld(t)
 	writeCertificate(w)
-	// The rights that docs/operators/redis.md lists. Redis replays its append-only file with the
-	// default user's rights, so without them it would come back from the restart empty.
+	// The gateway gets the permissions that docs/operators/redis.md lists. The default user keeps its
+	// own, because Redis replays its append-only file as that user and would otherwise restart empty.
 	acl := func(password string) {
 		w.Write("users.acl", "user default off ~* +@all\nuser gateway on >"+password+" ~countersign:* +@all -@dangerous +info +config|get\n")
 	}
@@ -58,7 +58,7 @@ func TestTLSAndARotatedPassword(t *testing.T) {
 	g.Refund(w.Token(demo.Alice), "O-1002", "R-3", "1.00").Is(http.StatusCreated)
 	wantWrites(w, 2)
 	if strings.Contains(g.Log.String(), "t-password") || strings.Contains(g.Log.String(), "d-password") {
-		t.Error("the log holds a password")
+		t.Error("the log contains a password")
 	}
 }
 

@@ -11,8 +11,8 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// killAndFreeze kills one gateway and freezes another, each in the middle of a
-// send that the others must finish.
+// killAndFreeze kills one gateway and freezes another, each in the middle of a send. The other
+// gateways must find out what happened to those sends.
 func (f *fleet) killAndFreeze() {
 	killed, frozen, witness := f.gateways[0], f.gateways[1], f.gateways[2]
 	f.await(witness, f.strike(killed, func(string) { killed.Process.End(syscall.SIGKILL) }))
@@ -20,7 +20,7 @@ func (f *fleet) killAndFreeze() {
 
 	f.strike(frozen, func(id string) {
 		f.signal(frozen, syscall.SIGSTOP)
-		f.await(witness, id) // only once the claim's deadline has passed
+		f.await(witness, id) // this takes until the claim's deadline has passed
 	})
 	f.signal(frozen, syscall.SIGCONT)
 }

@@ -1,5 +1,5 @@
-// Package fleet runs the built program as several replicas on real Redis
-// servers, and breaks both while refunds are under way.
+// Package fleet runs several countersign processes as replicas on real Redis servers, and breaks
+// the replicas and Redis while refunds are under way.
 package fleet
 
 import (
@@ -16,12 +16,12 @@ import (
 )
 
 const (
-	budget     = 45 // refunds of one dollar, in each tenant
-	orders     = 8  // so that writes contend for their locks
+	budget     = 45 // how many refunds of one dollar each tenant's budget allows
+	orders     = 8  // few, so that writes contend for the orders' locks
 	waveLength = 24
 )
 
-// fleet is three gateways before a shop that repeats whatever it is sent twice.
+// fleet is three gateways in front of a shop that refunds twice if it gets a request twice.
 type fleet struct {
 	*gatewaytest.World
 	gateways []*gatewaytest.Gateway
@@ -29,10 +29,10 @@ type fleet struct {
 
 	mu      sync.Mutex
 	returns []parcel
-	told    map[string]int // the last status below 300 that was given for each operation
+	told    map[string]int // by operation id: the last 2xx status that a caller got; 202 never replaces another
 }
 
-// parcel is a return that is worth one refund.
+// parcel is a customer's return, which may be refunded once.
 type parcel struct{ customer, order, id string }
 
 // newWorld returns a world whose state is at url, with settings for its "redis" key.
@@ -50,7 +50,8 @@ func newFleet(t *testing.T, url, settings string) *fleet {
 	f := &fleet{World: newWorld(t, url, settings), told: map[string]int{}}
 	f.Edit("countersign.yaml", "timeout: 20s", "timeout: 3s")
 	f.Edit("policy/tools.yaml", "USD: 5000000", fmt.Sprintf("USD: %d00", budget))
-	// A claim whose request never left then fails by itself, and frees its return.
+	// With absent_after, an operation that was claimed but never sent fails without a person's help,
+	// and its return can be refunded again.
 	f.Edit("policy/tools.yaml", "        find:", "        absent_after: 1s\n        complete: ${response.status == 200}\n        find:")
 	for range 3 {
 		f.gateways = append(f.gateways, f.Spawn())
@@ -58,7 +59,8 @@ func newFleet(t *testing.T, url, settings string) *fleet {
 	return f
 }
 
-// parcel makes a return, in the two tenants by turns. With alone, no other has its order.
+// parcel creates a return at the shop, alternating between the two tenants. If alone is true, the
+// return gets an order of its own.
 func (f *fleet) parcel(alone bool) parcel {
 	n := len(f.returns)
 	p, tenant := parcel{demo.Alice, fmt.Sprint("O-90", n%orders), fmt.Sprint("R-90", n)}, demo.Acme
@@ -90,9 +92,9 @@ func (f *fleet) ask(g *gatewaytest.Gateway, p parcel) *gatewaytest.Reply {
 	return r
 }
 
-// strike starts a wave of refunds, each asked of every gateway at once, and one
-// more of the victim alone. It calls fault when the shop has made that refund and
-// not yet answered, and returns the operation's id after fault has returned.
+// strike starts a wave of refunds, and asks every gateway for each of them at once. In the middle
+// of the wave it asks only the victim for one marked refund. It calls fault when the shop has made
+// that refund but has not answered yet, and then returns that operation's id.
 func (f *fleet) strike(victim *gatewaytest.Gateway, fault func(id string)) (id string) {
 	marked, reached, done := f.parcel(true), make(chan struct{}), make(chan struct{})
 	defer close(done)
@@ -105,7 +107,9 @@ func (f *fleet) strike(victim *gatewaytest.Gateway, fault func(id string)) (id s
 			f.asking.Go(func() {
 				for len(f.Shop.Refunds(marked.order)) == 0 && f.T.Context().Err() == nil {
 					f.ask(victim, marked)
-					time.Sleep(100 * time.Millisecond) // on a busy machine a claim can be in doubt, and fail unsent
+					// Try again: on a busy machine a claim's commit can be in doubt, and the operation then
+					// fails without being sent.
+					time.Sleep(100 * time.Millisecond)
 				}
 			})
 		}
@@ -162,7 +166,8 @@ func (f *fleet) states() map[string]string {
 	}
 }
 
-// settle asks for every return once more, until all operations are final and both budgets are spent.
+// settle asks again and again for every return's refund, until all operations are final and both
+// budgets are spent. It returns the operations' states.
 func (f *fleet) settle() (states map[string]string) {
 	f.asking.Wait()
 	final := func() bool {
@@ -184,7 +189,7 @@ func (f *fleet) settle() (states map[string]string) {
 	return states
 }
 
-// check holds the shop's books against the gateway's.
+// check compares the shop's refunds with the gateways' operations, audit log and replies.
 func (f *fleet) check() {
 	states := f.settle()
 	customers := map[string]string{}

@@ -31,7 +31,7 @@ func TestAGatewayWhoseRedisComesBackEmptyWaitsForAnOperator(t *testing.T) {
 
 	server.Restart()
 	refusesEverything(g)
-	run(w, "state", "import", "backup") // the gateway has written nothing that would stand in its way
+	run(w, "state", "import", "backup") // this works because the gateway has written nothing to the empty store
 	awaitReadiness(g, http.StatusOK)
 	if again := g.Refund(alice, "O-1001", "R-1", "10").Is(http.StatusCreated); again.Operation() != sent {
 		t.Errorf("a repeat became %s", again)
@@ -54,7 +54,7 @@ func TestAnotherGatewaysStateIsNotTakenForOnesOwn(t *testing.T) {
 	w := newWorld(t, server.URL(), "timeout: 10s")
 	g := w.Spawn()
 	server.Do("FLUSHALL")
-	w.Spawn() // it starts on the empty store, and makes that its own
+	w.Spawn() // the second gateway finds the store empty, and initialises it as a new deployment
 	refusesEverything(g)
 	wantWrites(w, 0)
 }
@@ -67,7 +67,8 @@ func TestTheLossOfOneShardIsNoticed(t *testing.T) {
 	g := w.Spawn()
 	g.Refund(w.Token(demo.Alice), "O-1001", "R-1", "10").Is(http.StatusCreated)
 	log := server.Do("KEYS", "*:log:acme").([]any)[0].(string)
-	server.Do("EVAL", `for _, key in ipairs(redis.call('KEYS', ARGV[1])) do redis.call('DEL', key) end return 0`, 0, strings.TrimSuffix(log, "log:acme")+"*")
+	const deleteMatching = `for _, key in ipairs(redis.call('KEYS', ARGV[1])) do redis.call('DEL', key) end return 0`
+	server.Do("EVAL", deleteMatching, 0, strings.TrimSuffix(log, "log:acme")+"*")
 	refusesEverything(g)
 	refusesEverything(g) // by now the shared records have been copied to that shard again
 	wantWrites(w, 1)

@@ -30,7 +30,7 @@ func wantWrites(w *gatewaytest.World, want int) {
 	}
 }
 
-// Each step is taken at one replica, and must hold at the other at once.
+// Each change is made at one replica, and must take effect at the other immediately.
 func TestReplicasOnAClusterActAsOne(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, redistest.Cluster(t)[0].URL(), "cluster: true, timeout: 10s")
@@ -78,7 +78,7 @@ func TestAnotherReplicaDeliversWhatOneLeftInTheOutbox(t *testing.T) {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return
 		}
-		_, _ = io.Copy(&delivered, r.Body) // what is missing fails the test below
+		_, _ = io.Copy(&delivered, r.Body) // if the copy fails, the test times out below
 	}))
 	t.Cleanup(receiver.Close)
 	w := newWorld(t, redistest.Start(t).URL(), "timeout: 10s")

@@ -9,7 +9,7 @@ import (
 )
 
 func TestSimulationOnRedis(t *testing.T) {
-	server := redistest.Start(t, "appendfsync no") // the stories lose answers, not Redis's disk
+	server := redistest.Start(t, "appendfsync no") // no story crashes Redis, so it need not sync its disk
 	open := func(t *testing.T) store.Store { return redistest.Open(t, redistest.Options(server)) }
 	t.Run("careless shop", func(t *testing.T) { simulation.Simulation{Open: open}.Run(t, 30) })
 	t.Run("shop that honours keys", func(t *testing.T) { simulation.Simulation{Open: open, Resend: true}.Run(t, 10) })

@@ -13,8 +13,8 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// refundAll makes b.N of the example's refunds, each on its own order, and
-// returns how many entries the tenant's audit then has.
+// refundAll makes b.N refunds under the example policy, each on its own order, and returns the
+// number of records in the tenant's audit log.
 func refundAll(b *testing.B, w *gatewaytest.World, changes ...func(*server.Options)) float64 {
 	w.Edit("policy/tools.yaml", "USD: 30000", "USD: 5000000")
 	g := w.Start(changes...)

@@ -20,10 +20,10 @@ const (
 	bob   = 8
 )
 
-// private is in every order, and no agent may see it.
+// private is an email address that every fake order contains, and that no agent may see.
 const private = "private@example.test"
 
-// order is paid in full. Amounts are kept as the provider writes them.
+// order is a fully paid order. Its amounts are in the provider's own format.
 type order struct {
 	id, customer    int
 	currency, total string
@@ -36,13 +36,14 @@ type refund struct {
 	state               string // succeeded, pending or failed
 }
 
-// books is the state of a fake provider. It checks no balance, so that only the gateway does.
+// books is the state of a fake provider. The fake checks no balance, so only the gateway can stop a
+// refund that is too large.
 type books struct {
 	sync.Mutex
 	orders       []order
 	refunds      []*refund
-	newState     string // of the next refunds; "" is succeeded
-	ignoreFilter bool   // a list has everyone's orders
+	newState     string // the state that new refunds start in; "" means succeeded
+	ignoreFilter bool   // makes a list of orders include every customer's
 }
 
 func (b *books) add(o order) int {
@@ -91,14 +92,14 @@ func (b *books) ordersOf(customer int) []order {
 	return slices.DeleteFunc(slices.Clone(b.orders), func(o order) bool { return o.customer != customer && !b.ignoreFilter })
 }
 
-// refundsOf lists the newest first.
+// refundsOf returns an order's refunds, newest first.
 func (b *books) refundsOf(order int) []*refund {
 	refunds := slices.DeleteFunc(slices.Clone(b.refunds), func(r *refund) bool { return r.order != order })
 	slices.Reverse(refunds)
 	return refunds
 }
 
-// refund makes one, unless an earlier one has its key.
+// refund creates a refund, or returns the earlier one that has the same idempotency key.
 func (b *books) refund(r refund) *refund {
 	if i := slices.IndexFunc(b.refunds, func(earlier *refund) bool { return r.key != "" && earlier.key == r.key }); i >= 0 {
 		return b.refunds[i]

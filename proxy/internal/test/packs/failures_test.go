@@ -71,7 +71,8 @@ func TestAPendingRefundSucceedsAndMayStillFail(t *testing.T) {
 	eachShop(t, func(_ *testing.T, s *shop) {
 		s.books.change(func() { s.books.newState = "pending" })
 		r := s.refund(s.mine, "20.00").Is(http.StatusAccepted).Has("state", "pending")
-		// The provider's balance already counts it, so it is not taken off twice.
+		// The provider's balance already counts the pending refund, so the gateway must not subtract it
+		// again.
 		s.refund(s.mine, "80.50").Is(http.StatusAccepted).Has("state", "held")
 		s.refund(s.mine, "80.51").Refused(http.StatusForbidden, "denied", "over_balance")
 		for _, state := range []string{"succeeded", "failed"} {

@@ -9,7 +9,8 @@ import (
 	"time"
 )
 
-// fakeShopify answers the pack's documents by name, in the shapes of the Admin schema.
+// fakeShopify recognises the pack's GraphQL queries by name, and answers as Shopify's Admin API
+// schema says.
 func fakeShopify(b *books) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /admin/oauth/access_token", func(w http.ResponseWriter, _ *http.Request) {
@@ -60,7 +61,8 @@ func (c shopifyCall) refund(b *books) object {
 	input := c.Variables.Input
 	o, _ := b.order(digits(input.OrderID))
 	if len(input.Transactions) == 1 && c.Variables.Key != "" && input.Currency == strings.ToUpper(o.currency) {
-		if t := input.Transactions[0]; t.OrderID == input.OrderID && t.ParentID == shopifySale(o.id) && t.Gateway == "shopify_payments" && t.Kind == "REFUND" {
+		t := input.Transactions[0]
+		if t.OrderID == input.OrderID && t.ParentID == shopifySale(o.id) && t.Gateway == "shopify_payments" && t.Kind == "REFUND" {
 			made := b.refund(refund{order: o.id, amount: t.Amount, marker: input.Note, key: c.Variables.Key})
 			return object{"refund": shopifyRefund(made), "userErrors": []object{}}
 		}
@@ -79,7 +81,8 @@ func shopifyTransaction(id, kind, state, amount string, parent any) object {
 }
 
 func shopifyRefundTransaction(r *refund) object {
-	return shopifyTransaction(fmt.Sprint("gid://shopify/OrderTransaction/", r.id), "REFUND", r.state, r.amount, object{"id": shopifySale(r.order)})
+	id := fmt.Sprint("gid://shopify/OrderTransaction/", r.id)
+	return shopifyTransaction(id, "REFUND", r.state, r.amount, object{"id": shopifySale(r.order)})
 }
 
 func shopifyRefund(r *refund) object {

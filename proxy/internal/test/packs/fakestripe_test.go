@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// fakeStripe has the fields of Stripe's OpenAPI document, and the state that stripe-mock lacks.
+// fakeStripe answers with the fields of Stripe's OpenAPI document. Unlike stripe-mock, it keeps
+// state.
 func fakeStripe(b *books) http.Handler {
 	charge := func(o order) object {
 		refunded := 0

@@ -5,7 +5,7 @@ import (
 	"net/http"
 )
 
-// fakeWooCommerce follows WooCommerce's order and refund controllers.
+// fakeWooCommerce imitates the order and refund controllers of WooCommerce's REST API.
 func fakeWooCommerce(b *books) http.Handler {
 	show := func(o order) object {
 		date, status := yesterday().Format("2006-01-02T15:04:05"), "completed"

@@ -14,17 +14,18 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// secret is every credential of a pack's operator's file, unless a test gives another.
+// secret is the value of every credential in a pack's config file, unless a test sets another.
 const secret = gatewaytest.BotSecret
 
-// gateway serves a pack with the operator's file that comes with it.
+// gateway is a running gateway that serves a pack with the pack's own config file.
 type gateway struct {
 	*gatewaytest.Gateway
 	*tap
 	tickets atomic.Int64
 }
 
-// start changes only addresses and where secrets are kept, and then lets a test edit the files.
+// start runs a gateway on a pack, in front of a provider. In the pack's config file it changes only
+// the addresses, the sources of secrets and the policy's time limit. Then it applies the edits.
 func start(t *testing.T, pack string, provider http.Handler, edits ...func(*gatewaytest.World)) *gateway {
 	t.Helper()
 	between := &tap{next: provider}
@@ -51,7 +52,7 @@ func start(t *testing.T, pack string, provider http.Handler, edits ...func(*gate
 	return &gateway{Gateway: w.Start(), tap: between}
 }
 
-// as returns the token that the support bot holds for a customer.
+// as returns a delegated token with which the support bot acts for a customer.
 func (g *gateway) as(customer any) string {
 	g.T.Helper()
 	user := g.Login.Token(fmt.Sprint("user-", customer), demo.TokenClaims{"customer_id": customer, "scope": "orders:read refunds:create"})
@@ -64,12 +65,12 @@ func (g *gateway) tool(token, name string, args object) *gatewaytest.Reply {
 
 func (g *gateway) ticket() string { return fmt.Sprint("T-", g.tickets.Add(1)) }
 
-// tick waits for a condition while the clock runs fast: a lookup that is under
-// way when the clock jumps plans the next one from the new time.
-func (g *gateway) tick(what string, holds func() bool) {
+// tick waits for a condition, and keeps moving the clock forward meanwhile. One jump is not enough:
+// a lookup that is under way during the jump schedules the next lookup from the new time.
+func (g *gateway) tick(what string, condition func() bool) {
 	g.T.Helper()
 	gatewaytest.Eventually(g.T, what, func() bool {
-		done := holds()
+		done := condition()
 		if !done {
 			g.Advance(2 * time.Second)
 		}
@@ -85,8 +86,8 @@ func (g *gateway) after(d time.Duration, customer any, id, state string) *gatewa
 	return g.Await(g.as(customer), id, state)
 }
 
-// lookAgain moves the clock on, and waits until the gateway has looked twice more,
-// so that it has acted on what it saw the first time.
+// lookAgain moves the clock forward and waits for a lookup, twice. The second lookup shows that the
+// gateway has acted on the result of the first.
 func (g *gateway) lookAgain(d time.Duration) {
 	g.T.Helper()
 	for range 2 {
@@ -103,7 +104,7 @@ func (g *gateway) sent(want int) {
 	}
 }
 
-// sameRefusal fails unless nothing but the request's id tells the replies apart.
+// sameRefusal fails the test unless all replies are denials that differ only in their request id.
 func sameRefusal(t *testing.T, replies ...*gatewaytest.Reply) {
 	t.Helper()
 	var first string

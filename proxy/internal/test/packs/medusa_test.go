@@ -13,7 +13,7 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// medusaCase is a gateway before the real shop, and a customer with an order of 100.50 USD.
+// medusaCase is a gateway in front of a real Medusa, and a customer with an order of 100.50 USD.
 type medusaCase struct {
 	*gateway
 	shop  medusa
@@ -94,7 +94,7 @@ func (c *medusaCase) concurrentRefunds(t *testing.T) {
 			r.Because("over_balance")
 			continue
 		}
-		// One that is last in line waits for five of Medusa's refunds.
+		// The last refund in the queue waits for five others, and Medusa can be slow.
 		state := "queued"
 		for deadline := time.Now().Add(10 * time.Minute); (state == "queued" || state == "sending") && time.Now().Before(deadline); {
 			time.Sleep(200 * time.Millisecond)
@@ -114,7 +114,8 @@ func (c *medusaCase) concurrentRefunds(t *testing.T) {
 }
 
 func (c *medusaCase) lostReply(t *testing.T) {
-	for i, lost := range []fault{{afterEffect: true}, {true, http.StatusBadRequest, `{"type": "invalid_data", "message": "Order summary already exists."}`}} {
+	badRequest := fault{true, http.StatusBadRequest, `{"type": "invalid_data", "message": "Order summary already exists."}`}
+	for i, lost := range []fault{{afterEffect: true}, badRequest} {
 		c.spoil(lost)
 		c.token = c.as(c.mine.customer)
 		ticket := c.ticket()
@@ -154,7 +155,8 @@ func (c *medusaCase) amounts(t *testing.T) {
 	c.sent(3)
 }
 
-// ownRefusal has someone else take the balance between the gateway's load and its write.
+// ownRefusal makes Medusa itself refuse a refund: someone else uses up the balance between the
+// gateway's load and its write.
 func (c *medusaCase) ownRefusal(t *testing.T) {
 	direct := remote(t, c.shop.url)
 	c.gateway = start(t, "medusa", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -17,10 +17,11 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// medusaDir names a folder for testdata/medusa-shop. A shop that is up in it is used and left running.
+// medusaDir is the environment variable that names the folder in which testdata/medusa-shop
+// installs Medusa. If a shop is already running there, the tests use it and leave it running.
 const medusaDir = "COUNTERSIGN_TEST_MEDUSA"
 
-// medusa is a real shop.
+// medusa is the URL and API key of a real, running Medusa.
 type medusa struct{ url, key string }
 
 func startMedusa(t *testing.T) medusa {
@@ -51,13 +52,15 @@ func startMedusa(t *testing.T) medusa {
 	return medusa{found[1], found[2]}
 }
 
-// configure also gives Medusa all the time there is: on a busy machine a refund can take a minute.
+// configure gives the gateway Medusa's API key and a long timeout, because on a busy machine a
+// refund can take a minute.
 func (m medusa) configure(w *gatewaytest.World) {
 	w.Write("MEDUSA_API_KEY", m.key)
 	w.Edit("countersign.yaml", "timeout: 30s", "timeout: 2m")
 }
 
-// admin calls Medusa around the gateway, and returns a reader of the reply's dotted paths.
+// admin calls Medusa directly, without the gateway. It returns a function that reads a dotted path
+// in the reply.
 func (m medusa) admin(t *testing.T, line, format string, args ...any) func(path string) any {
 	t.Helper()
 	method, path, _ := strings.Cut(line, " ")
@@ -85,9 +88,11 @@ type medusaOrder struct{ customer, id, payment string }
 // order makes a new customer and a paid order.
 func (m medusa) order(t *testing.T, currency, total string) medusaOrder {
 	t.Helper()
-	region := m.admin(t, "POST /admin/regions", `{"name": "Test", "currency_code": %q, "payment_providers": ["pp_system_default"]}`, currency)("region.id")
+	region := m.admin(t, "POST /admin/regions",
+		`{"name": "Test", "currency_code": %q, "payment_providers": ["pp_system_default"]}`, currency)("region.id")
 	customer := m.admin(t, "POST /admin/customers", `{"email": "%s@example.test"}`, strings.ToLower(region.(string)))("customer.id")
-	id := m.admin(t, "POST /admin/draft-orders", `{"region_id": %q, "customer_id": %q, "items": [{"title": "Mug", "quantity": 1, "unit_price": %s}]}`,
+	id := m.admin(t, "POST /admin/draft-orders",
+		`{"region_id": %q, "customer_id": %q, "items": [{"title": "Mug", "quantity": 1, "unit_price": %s}]}`,
 		region, customer, total)("draft_order.id").(string)
 	m.admin(t, "POST /admin/draft-orders/"+id+"/convert-to-order", "{}")
 	collection := m.admin(t, "POST /admin/payment-collections", `{"order_id": %q, "amount": %s}`, id, total)("payment_collection.id").(string)
@@ -96,7 +101,7 @@ func (m medusa) order(t *testing.T, currency, total string) medusaOrder {
 	return medusaOrder{customer.(string), id, payments.([]any)[0].(object)["id"].(string)}
 }
 
-// has fails unless Medusa itself shows exactly these refunds, and this order total after them.
+// has fails the test unless Medusa shows exactly these refunds, and this order total after them.
 func (m medusa) has(t *testing.T, o medusaOrder, total string, refunds ...string) {
 	t.Helper()
 	var got []string

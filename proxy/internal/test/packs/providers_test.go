@@ -12,19 +12,20 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// provider says how one pack words what all of them do.
+// provider describes how one pack and its provider differ from the others, so that the same tests
+// can run on all of them.
 type provider struct {
 	pack          string
 	fake          func(*books) http.Handler
-	list, get     string // tools
+	list, get     string // the names of the two read tools
 	orderArg      string
 	orderID       func(int) any
 	customer      func(int) any
-	minorUnits    bool // amounts are written without their point
+	minorUnits    bool // amounts are in minor units: 1025 instead of 10.25
 	resends       bool
 	done          int   // the status of a refund that succeeded
-	refusal, busy fault // answers that mean nothing was done
-	unclear       fault // one that does not
+	refusal, busy fault // replies that mean that nothing was done
+	unclear       fault // a reply that leaves the outcome unknown
 }
 
 func providers() []provider {
@@ -46,13 +47,16 @@ func providers() []provider {
 		pack: "woocommerce", done: 201, fake: fakeWooCommerce, list: "list_orders", get: "get_order", orderArg: "order_id",
 		orderID:  func(n int) any { return json.Number(strconv.Itoa(n)) },
 		customer: func(n int) any { return strconv.Itoa(n) },
-		refusal:  fault{status: 500, body: `{"code": "woocommerce_rest_cannot_create_order_refund", "message": "Invalid refund amount.", "data": 500}`},
-		busy:     fault{status: 429, body: `<html>Too Many Requests</html>`},
-		unclear:  fault{status: 500, body: `{"code": "woocommerce_rest_cannot_create_order_refund", "message": "cURL error 28", "data": 500}`},
+		refusal: fault{
+			status: 500, body: `{"code": "woocommerce_rest_cannot_create_order_refund", "message": "Invalid refund amount.", "data": 500}`,
+		},
+		busy:    fault{status: 429, body: `<html>Too Many Requests</html>`},
+		unclear: fault{status: 500, body: `{"code": "woocommerce_rest_cannot_create_order_refund", "message": "cURL error 28", "data": 500}`},
 	}}
 }
 
-// shop is a pack before its fake, where Alice has an order of 100.50 USD.
+// shop is a gateway that serves a pack in front of its fake provider. Alice has an order of 100.50
+// USD there.
 type shop struct {
 	*gateway
 	provider
@@ -80,7 +84,8 @@ func eachShop(t *testing.T, test func(*testing.T, *shop), only ...string) {
 	}
 }
 
-// written takes a decimal with all its currency's places to the provider's way of writing it.
+// written converts a decimal amount to the provider's format. The amount must have all of its
+// currency's decimal places, as in "10.00".
 func (s *shop) written(decimal string) string {
 	if s.minorUnits {
 		return strings.TrimLeft(strings.ReplaceAll(decimal, ".", ""), "0")

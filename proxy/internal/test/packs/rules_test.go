@@ -45,7 +45,8 @@ func TestSmallRefundsGoAtOnceAndLargerOnesWait(t *testing.T) {
 		s.Await(s.as(s.alice()), large.Operation(), "succeeded")
 		s.refund(s.mine, "30.26").Refused(http.StatusForbidden, "denied", "over_balance")
 		s.refunded("10.25", "60.00")
-		if body := s.writes()[0].body; !strings.Contains(body, small.Operation()) || strings.Contains(body, "broken") || strings.Contains(body, "T-1") {
+		body := s.writes()[0].body
+		if !strings.Contains(body, small.Operation()) || strings.Contains(body, "broken") || strings.Contains(body, "T-1") {
 			t.Errorf("the write should have the marker and no text of the agent's: %s", body)
 		}
 	})
@@ -82,7 +83,8 @@ func TestAmountsInEachCurrencyAndLetterCase(t *testing.T) {
 			for _, currency := range []string{c.currency, strings.ToLower(c.currency)} {
 				o := s.add(order{customer: alice, currency: currency, total: c.total})
 				r := s.refund(o, c.refund).Is(s.done)
-				if got := s.Console(demo.Supervisor, "GET /operations/"+r.Operation(), "").Text("amount.minor"); got != strings.ReplaceAll(c.refund, ".", "") {
+				got := s.Console(demo.Supervisor, "GET /operations/"+r.Operation(), "").Text("amount.minor")
+				if got != strings.ReplaceAll(c.refund, ".", "") {
 					t.Errorf("%s %s is counted as %s minor units", c.refund, currency, got)
 				}
 				s.refund(o, c.over).Refused(http.StatusForbidden, "denied", "over_balance")
@@ -111,7 +113,8 @@ func TestStripesOwnExponents(t *testing.T) {
 			s.Console(demo.Supervisor, "GET /operations/"+held.Operation(), "").Has("amount.minor", "500").Has("amount.exponent", places)
 		}
 		for _, currency := range []string{"ISK", "UGX", "KWD"} {
-			s.refund(s.add(order{customer: alice, currency: currency, total: "90000"}), "505").Refused(http.StatusForbidden, "denied", "amount_too_fine")
+			s.refund(s.add(order{customer: alice, currency: currency, total: "90000"}), "505").
+				Refused(http.StatusForbidden, "denied", "amount_too_fine")
 		}
 		s.sent(0)
 	}, "stripe")

@@ -16,7 +16,8 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// startStripeMock returns the URL of Stripe's own checker of requests. To install it:
+// startStripeMock starts stripe-mock, Stripe's own validator of requests, and returns its URL. To
+// install it:
 //
 //	go install github.com/stripe/stripe-mock@v0.203.0
 func startStripeMock(t *testing.T) string {
@@ -39,7 +40,8 @@ func startStripeMock(t *testing.T) string {
 	return "http://" + found[1]
 }
 
-// stripe-mock keeps no state, so it judges each request and the fake answers it.
+// Each request goes to both servers: stripe-mock validates it, and the fake answers it, because
+// stripe-mock keeps no state.
 func TestStripeMockAcceptsEveryRequest(t *testing.T) {
 	mock := &tap{next: remote(t, startStripeMock(t))}
 	p := providers()[0]
@@ -88,7 +90,7 @@ func TestThePackReadsStripesOwnCharge(t *testing.T) {
 		w.Edit("policy/data.yaml", "staff_roles: []", "staff_roles: [support]")
 	})
 	clerk := g.Exchange(gatewaytest.Bot, g.Login.Token(demo.Clerk), "", "").Is(http.StatusOK).Text("access_token")
-	g.Call(g.as("cus_1"), "GET /v1/charges/ch_1", "").Refused(http.StatusForbidden, "denied") // a guest's
+	g.Call(g.as("cus_1"), "GET /v1/charges/ch_1", "").Refused(http.StatusForbidden, "denied") // the sample charge has no customer
 	g.Call(clerk, "GET /v1/charges/ch_1", "").Is(http.StatusOK).Has("amount", "100")
 	r := g.Call(clerk, "POST /v1/refunds", `{"charge": "ch_1", "amount": 1, "ticket_id": "T-1"}`).Is(http.StatusForbidden)
 	if !strings.Contains(r.Body, "not_paid") {

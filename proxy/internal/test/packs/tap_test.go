@@ -13,8 +13,8 @@ import (
 	"testing"
 )
 
-// tap stands between the gateway and a provider, real or fake. It records each
-// exchange, and can spoil the next write before or after the provider sees it.
+// tap is a proxy between the gateway and a provider, real or fake. It records each request and
+// reply, and can make the next write fail before or after the provider sees it.
 type tap struct {
 	next http.Handler
 
@@ -30,7 +30,8 @@ type exchange struct {
 	reply                string
 }
 
-// A GraphQL read is a POST too.
+// isWrite reports whether the request is a write. The method is not enough, because GraphQL reads
+// and token requests are POSTs too.
 func (e exchange) isWrite() bool {
 	if strings.HasSuffix(e.target, "/graphql.json") {
 		return strings.Contains(e.body, "mutation")
@@ -38,7 +39,8 @@ func (e exchange) isWrite() bool {
 	return e.method == http.MethodPost && !strings.HasSuffix(e.target, "/access_token")
 }
 
-// fault answers a write in the provider's place. Without a status, the connection is cut.
+// fault is a reply that the tap gives to a write instead of the provider's. If status is 0, the tap
+// cuts the connection. With afterEffect, the provider still gets the write.
 type fault struct {
 	afterEffect bool
 	status      int
@@ -95,7 +97,7 @@ func (p *tap) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.WriteString(w, reply)
 }
 
-// remote is a provider that runs as a program on this machine.
+// remote returns a handler that forwards to a provider that runs as a separate local process.
 func remote(t *testing.T, address string) http.Handler {
 	t.Helper()
 	target, err := url.Parse(address)

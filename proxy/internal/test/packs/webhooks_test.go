@@ -23,8 +23,10 @@ func (s *shop) deliver(body string) {
 	}
 	now := s.Now().Unix()
 	headers := map[string][]string{
-		"stripe":      {"Stripe-Signature", fmt.Sprintf("t=%d,v1=%x", now, sign(fmt.Sprint(now, ".", body)))},
-		"shopify":     {"X-Shopify-Hmac-Sha256", base64.StdEncoding.EncodeToString(sign(body)), "X-Shopify-Shop-Domain", "your-store.myshopify.com"},
+		"stripe": {"Stripe-Signature", fmt.Sprintf("t=%d,v1=%x", now, sign(fmt.Sprint(now, ".", body)))},
+		"shopify": {
+			"X-Shopify-Hmac-Sha256", base64.StdEncoding.EncodeToString(sign(body)), "X-Shopify-Shop-Domain", "your-store.myshopify.com",
+		},
 		"woocommerce": {"X-Wc-Webhook-Signature", base64.StdEncoding.EncodeToString(sign(body))},
 	}
 	s.Call("", "POST /countersign/webhooks/"+s.pack, body, headers[s.pack]...).Is(http.StatusOK)
@@ -46,7 +48,7 @@ func TestAWebhookMakesTheLookupDue(t *testing.T) {
 			s := openShop(t, p, func(w *gatewaytest.World) { w.Edit("countersign.yaml", "# webhook: {verify", "webhook: {verify") })
 			s.books.change(func() { s.books.newState = "pending" })
 			id := s.refund(s.mine, "10.00").Is(http.StatusAccepted).Operation()
-			for range 5 { // by now the next lookup is further off than a test waits
+			for range 5 { // back-off then puts the next lookup later than the test would wait
 				s.lookAgain(time.Hour)
 			}
 			s.books.change(func() { s.books.refunds[0].state = "succeeded" })

@@ -13,7 +13,8 @@ import (
 func TestAClerkWorksOnOneTicketAndConfirmsTheRefund(t *testing.T) {
 	g := newPatientWorld(t).Start()
 	on := func(ticket, order string) string {
-		return delegate(g, bot, g.Login.Token(demo.Clerk), task(ticket, fmt.Sprintf(`"resources": {"ticket": [%q], "order": [%q]}`, ticket, order)))
+		resources := fmt.Sprintf(`"resources": {"ticket": [%q], "order": [%q]}`, ticket, order)
+		return delegate(g, bot, g.Login.Token(demo.Clerk), task(ticket, resources))
 	}
 	refund := func(token, order, amount string) *reply {
 		return g.Call(token, "POST /tickets/T-1024/refund", fmt.Sprintf(`{"order_id": %q, "amount": %s}`, order, amount))
@@ -63,7 +64,8 @@ func TestTheGatewayComputesAProposedRefund(t *testing.T) {
 	propose(item("CUP", 2), "").Is(201).Has("amount", "16.67")
 	propose(item("TEAPOT", 1), "").Is(201).Has("amount", "75.00")
 	wantWrites(g, 3)
-	unexplained(g, g.Call(g.Token(demo.Bob), "POST /orders/O-1004/refund-proposals", `{"reason": "damaged", "items": [`+item("YACHT", 1)+`]}`), "invalid_amount")
+	r = g.Call(g.Token(demo.Bob), "POST /orders/O-1004/refund-proposals", `{"reason": "damaged", "items": [`+item("YACHT", 1)+`]}`)
+	unexplained(g, r, "invalid_amount")
 }
 
 func TestAnExportIsAllOrNothing(t *testing.T) {
@@ -74,7 +76,8 @@ func TestAnExportIsAllOrNothing(t *testing.T) {
 		g.Shop.PutOrder(demo.Order{ID: ids[i], Customer: "C-1", Email: "alice@example.com", Total: 1_00})
 	}
 	exportAs := func(token, from, more string, ids ...string) *reply {
-		return g.Call(token, "POST /exports", fmt.Sprintf(`{"order_ids": %s, "from": %q, "to": "2026-03-31"%s}`, exactjson.Encode(exactjson.Strings(ids)), from, more))
+		body := fmt.Sprintf(`{"order_ids": %s, "from": %q, "to": "2026-03-31"%s}`, exactjson.Encode(exactjson.Strings(ids)), from, more)
+		return g.Call(token, "POST /exports", body)
 	}
 	export := func(from, more string, ids ...string) *reply {
 		return exportAs(g.Token(demo.Alice), from, more, ids...)
@@ -116,9 +119,12 @@ func TestAListIsOnlyPassedOnIfTheShopAppliedItsFilter(t *testing.T) {
 	unexplained(g, g.Call(g.Token(demo.Gina), "GET /orders?customer_id=C-2", ""), "pinned_mismatch")
 
 	g = gatewaytest.NewWorld(t, gatewaytest.Options{Policy: "policies/demo", Shop: demo.Options{IgnoreFilters: true}}).Start()
-	for line, body := range map[string]string{"GET /orders": "", "POST /exports": `{"order_ids": ["O-3001"], "from": "2026-03-01", "to": "2026-03-31"}`} {
+	for line, body := range map[string]string{
+		"GET /orders":   "",
+		"POST /exports": `{"order_ids": ["O-3001"], "from": "2026-03-01", "to": "2026-03-31"}`,
+	} {
 		if r := g.Call(g.Token(demo.Gina), line, body).Refused(502, "upstream_unavailable"); strings.Contains(r.Body, "O-1001") {
-			t.Errorf("the refusal holds an order: %s", r)
+			t.Errorf("the refusal contains an order: %s", r)
 		}
 	}
 }

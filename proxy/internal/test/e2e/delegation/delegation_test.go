@@ -1,5 +1,5 @@
-// Package delegation_test checks token exchange, tasks, spend and revocation
-// through running gateways, and the cases of the demo's policy that rest on them.
+// Package delegation_test tests token exchange, tasks, spend limits and revocation through running
+// gateways. It also tests the use cases in the demo's policy that depend on them.
 package delegation_test
 
 import (
@@ -25,13 +25,17 @@ type (
 	reply   = gatewaytest.Reply
 )
 
-// newWorld has the demo's policy, and a shop that would do anything twice.
+// newWorld returns a world with the demo's policy, and a shop that ignores idempotency keys and
+// checks no balance.
 func newWorld(t *testing.T) *gatewaytest.World {
 	t.Parallel()
-	return gatewaytest.NewWorld(t, gatewaytest.Options{Policy: "policies/demo", Shop: demo.Options{IgnoreIdempotencyKeys: true, IgnoreBalance: true}})
+	return gatewaytest.NewWorld(t, gatewaytest.Options{
+		Policy: "policies/demo", Shop: demo.Options{IgnoreIdempotencyKeys: true, IgnoreBalance: true},
+	})
 }
 
-// newPatientWorld gives tokens an hour, for tests that are not about their life.
+// newPatientWorld returns a world whose one-minute tokens last an hour instead, for tests that are
+// not about expiry.
 func newPatientWorld(t *testing.T) *gatewaytest.World {
 	w := newWorld(t)
 	for range 4 {
@@ -64,7 +68,8 @@ func claimsOf(t testing.TB, token string) jwt.MapClaims {
 
 func idOf(t testing.TB, token string) string { return claimsOf(t, token)["jti"].(string) }
 
-// unexplained checks that the agent is told nothing, and the audit the reason.
+// unexplained checks that a call was denied without telling the agent why, and that the audit log
+// has the reason.
 func unexplained(g *gateway, r *reply, reason string) {
 	g.T.Helper()
 	r.Refused(http.StatusForbidden, "denied")
@@ -85,7 +90,7 @@ func wantWrites(g *gateway, want int) {
 	}
 }
 
-// stateOf asks the console, which needs no agent's token.
+// stateOf reads an operation at the console, so that it needs no agent's token.
 func stateOf(g *gateway, id string) *reply {
 	return g.Console(demo.Operator, "GET /operations/"+id, "")
 }

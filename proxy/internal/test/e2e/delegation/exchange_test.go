@@ -26,7 +26,7 @@ const readOrder = "GET /orders/O-1001"
 
 func TestScopesAreTheIntersectionAndTheShortestSetsTheLife(t *testing.T) {
 	w := newWorld(t)
-	w.Edit("countersign.yaml", "scopes: *scopes", "scopes: [orders:read]") // the helper's
+	w.Edit("countersign.yaml", "scopes: *scopes", "scopes: [orders:read]") // narrows helper-bot's scopes
 	g := w.Start()
 	const greedy = "orders:read users:delete refunds:create"
 	for _, c := range []struct{ agent, has, asks, gets, seconds string }{
@@ -64,7 +64,8 @@ func TestExpiredTokensAreRefused(t *testing.T) {
 		t.Errorf("a renewal ends at %v, and its parent at %v", got, want)
 	}
 
-	g.Advance(180 * time.Second) // within the leeway for the issuer's clock, but with no life left to give
+	// The user's token is within the allowed clock skew, but has no lifetime left to give to a child.
+	g.Advance(180 * time.Second)
 	g.Exchange(bot, alice, "", "").Is(400).Has("error", "invalid_request")
 }
 
@@ -154,7 +155,8 @@ func TestOnlyAnAgentsHostExchangesAndOnlyAUsersToken(t *testing.T) {
 	for _, agent := range []string{"stranger", gatewaytest.DirectAgent} {
 		g.Exchange(agent, alice, "", "").Is(401).Has("error", "invalid_client")
 	}
-	g.Exchange(bot, g.Login.ConsoleToken(demo.Supervisor, demo.TokenClaims{"scope": "orders:read"}), "", "").Is(400).Has("error", "invalid_request")
+	g.Exchange(bot, g.Login.ConsoleToken(demo.Supervisor, demo.TokenClaims{"scope": "orders:read"}), "", "").
+		Is(400).Has("error", "invalid_request")
 	g.OAuth(bot, "/countersign/token", url.Values{"grant_type": {"client_credentials"}}).Is(400).Has("error", "unsupported_grant_type")
 	g.Call(alice, readOrder, "").Refused(401, "invalid_token")
 }

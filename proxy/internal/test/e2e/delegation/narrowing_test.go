@@ -14,7 +14,7 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// rights are what a token says, read without the gateway's own types.
+// rights are the permissions in a token, parsed without the gateway's own types.
 type rights struct {
 	scopes  []string
 	expires int64
@@ -50,7 +50,8 @@ func (r rights) beyond(parent rights) string {
 	return ""
 }
 
-// within holds if value keeps every bound: lists may shrink, numbers fall, and names stay.
+// within reports whether value is no wider than bound: a list may be a subset and a number may be
+// smaller, but anything else must be equal. A nil bound allows any value.
 func within(value, bound any) bool {
 	switch bound := bound.(type) {
 	case exactjson.Object:
@@ -92,8 +93,8 @@ func (d dice) list(names ...string) any {
 
 func (d dice) limit() any { return exactjson.Int(int64(d.IntN(4)) * 1000) }
 
-// sparse leaves out half of the fields and makes a few null: the two ways in
-// which a careless merge would lift a bound.
+// sparse adds the named values to an object, but at random leaves out half of them and makes a few
+// null. Those are the two ways in which a careless merge would remove a limit.
 func (d dice) sparse(always exactjson.Object, names []string, values ...any) exactjson.Object {
 	for i, name := range names {
 		switch roll := d.IntN(10); {
@@ -134,7 +135,7 @@ func toolsOf(g *gateway, token string) []any {
 func TestNoChildHasWhatItsParentLacks(t *testing.T) {
 	const chains, attempts, depth = 80, 8, 4
 	w := newWorld(t)
-	w.Edit("countersign.yaml", "scopes: *scopes", "scopes: [orders:read, refunds:create, users:delete]") // the helper's
+	w.Edit("countersign.yaml", "scopes: *scopes", "scopes: [orders:read, refunds:create, users:delete]") // narrows helper-bot's scopes
 	w.Edit("policy/tools.yaml", "refunds:create: {max_ttl: 1m}", "refunds:create: {max_ttl: 4m}")
 	w.Edit("policy/tools.yaml", "invoices:pay: {max_ttl: 1m}", "invoices:pay: {max_ttl: 3m}")
 	g := w.Start()
@@ -143,8 +144,11 @@ func TestNoChildHasWhatItsParentLacks(t *testing.T) {
 	for seed := range uint64(chains) {
 		d := dice{rand.New(rand.NewPCG(seed, 0))}
 		life := time.Duration(120+d.IntN(400)) * time.Second
-		parent := g.Token(demo.Alice, demo.TokenClaims{"scope": d.scopes(), "exp": g.Now().Add(life).Unix(), "authorization_details": d.details()})
-		links := 1 // the user's own token, which the gateway lists tools for because its client is direct
+		parent := g.Token(demo.Alice, demo.TokenClaims{
+			"scope": d.scopes(), "exp": g.Now().Add(life).Unix(), "authorization_details": d.details(),
+		})
+		// The chain starts with the user's own token. It is a direct agent's, so it can list tools too.
+		links := 1
 		for range attempts {
 			g.Advance(time.Duration(d.IntN(5)) * time.Second)
 			scope, details := d.scopes(), d.details()
@@ -178,7 +182,7 @@ func TestNoChildHasWhatItsParentLacks(t *testing.T) {
 		}
 	}
 	t.Log(outcomes)
-	// A gateway that refused everything would have the property too.
+	// A gateway that refused every exchange would pass the checks above, so require each outcome.
 	for _, outcome := range []string{"depth 1", "depth 4", "invalid_scope", "invalid_authorization_details", "invalid_request"} {
 		if outcomes[outcome] < 10 {
 			t.Errorf("the chains reached %q only %d times", outcome, outcomes[outcome])

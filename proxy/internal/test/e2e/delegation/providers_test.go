@@ -19,15 +19,16 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// provider is the shape of one provider's tokens, under its heading in docs/operators/issuers.md.
+// provider describes one identity provider's tokens, and names its heading in
+// docs/operators/issuers.md.
 type provider struct {
 	heading         string
-	edit            [2]string // of the documented block
+	edit            [2]string // old and new text to replace in the documented config
 	scopePrefix     string
 	subject, tenant string
 
-	all, user, console demo.TokenClaims // in every token; in a user's for agents; in a user's for the console
-	supervisor         demo.TokenClaims // makes a console token someone else's
+	all, user, console demo.TokenClaims // the token claims of every token, of one for agents, and of one for the console
+	supervisor         demo.TokenClaims // turns the user's token into a supervisor's
 	wrong              demo.TokenClaims // makes a user's token unusable
 }
 
@@ -38,7 +39,10 @@ func providers() map[string]provider {
 	auth0 := func(client string) provider {
 		return provider{
 			heading: "Auth0", subject: "auth0|42", tenant: "org_Acme0123456789ab",
-			all: demo.TokenClaims{"iss": "https://example.eu.auth0.com/", "sub": "auth0|42", "org_id": "org_Acme0123456789ab", "https://example.com/roles": supervisors},
+			all: demo.TokenClaims{
+				"iss": "https://example.eu.auth0.com/", "sub": "auth0|42", "org_id": "org_Acme0123456789ab",
+				"https://example.com/roles": supervisors,
+			},
 			user: demo.TokenClaims{"aud": []string{"https://agents.example.com/api", "https://example.eu.auth0.com/userinfo"},
 				client: "StorefrontClientId", "scope": scope, "https://example.com/customer_id": "C-1"},
 			console:    demo.TokenClaims{"aud": "https://console.example.com/api", client: "BackOfficeClientId"},
@@ -51,14 +55,19 @@ func providers() map[string]provider {
 			all: demo.TokenClaims{"iss": issuer, "oid": "oid-42", "tid": directory, "uti": "x", "roles": supervisors},
 			user: demo.TokenClaims{"aud": "aaaaaaaa-0000-0000-0000-000000000001", client: "cccccccc-0000-0000-0000-000000000001",
 				"sub": "pairwise-1", "scp": scope, "customer_id": "C-1"},
-			console:    demo.TokenClaims{"aud": "aaaaaaaa-0000-0000-0000-000000000002", client: "cccccccc-0000-0000-0000-000000000002", "sub": "pairwise-2"},
+			console: demo.TokenClaims{
+				"aud": "aaaaaaaa-0000-0000-0000-000000000002", client: "cccccccc-0000-0000-0000-000000000002", "sub": "pairwise-2",
+			},
 			supervisor: demo.TokenClaims{"oid": "oid-7"}, wrong: demo.TokenClaims{"tid": "99999999-2222-3333-4444-555555555555"},
 		}
 	}
 	return map[string]provider{
 		"Keycloak": {
 			heading: "Keycloak", subject: "f1c4-42", tenant: "acme",
-			all:        demo.TokenClaims{"iss": "https://sso.example.com/realms/shop", "sub": "f1c4-42", "typ": "Bearer", "jti": "onrtac:1", "realm_access": demo.TokenClaims{"roles": supervisors}},
+			all: demo.TokenClaims{
+				"iss": "https://sso.example.com/realms/shop", "sub": "f1c4-42", "typ": "Bearer", "jti": "onrtac:1",
+				"realm_access": demo.TokenClaims{"roles": supervisors},
+			},
 			user:       demo.TokenClaims{"aud": []string{"countersign", "account"}, "azp": "storefront", "scope": scope, "customer_id": "C-1"},
 			console:    demo.TokenClaims{"aud": []string{"countersign-console", "account"}, "azp": "back-office"},
 			supervisor: demo.TokenClaims{"sub": "f1c4-7"}, wrong: demo.TokenClaims{"aud": "account"},
@@ -66,7 +75,10 @@ func providers() map[string]provider {
 		"Auth0": auth0("azp"), "Auth0 with RFC 9068": auth0("client_id"),
 		"Okta": {
 			heading: "Okta", subject: "00u42", tenant: "acme",
-			all:        demo.TokenClaims{"iss": "https://example.okta.com/oauth2/agents", "ver": 1, "jti": "AT.1", "sub": "alice@example.com", "uid": "00u42", "groups": supervisors},
+			all: demo.TokenClaims{
+				"iss": "https://example.okta.com/oauth2/agents", "ver": 1, "jti": "AT.1",
+				"sub": "alice@example.com", "uid": "00u42", "groups": supervisors,
+			},
 			user:       demo.TokenClaims{"aud": "api://countersign", "cid": "0oaStorefront", "scp": strings.Fields(scope), "customer_id": "C-1"},
 			console:    demo.TokenClaims{"aud": "api://countersign-console", "cid": "0oaBackOffice"},
 			supervisor: demo.TokenClaims{"uid": "00u7"}, wrong: demo.TokenClaims{"uid": nil}, // a token with no user behind it
@@ -74,16 +86,21 @@ func providers() map[string]provider {
 		"Entra ID 2.0": entra(entraV2, "azp"), "Entra ID 1.0": entra(entraV1, "appid"),
 		"Cognito": {
 			heading: "Amazon Cognito", scopePrefix: "shop/", subject: "a1b2-42", tenant: "acme",
-			all:        demo.TokenClaims{"iss": "https://cognito-idp.eu-west-1.amazonaws.com/eu-west-1_Example", "sub": "a1b2-42", "token_use": "access", "cognito:groups": supervisors},
-			user:       demo.TokenClaims{"client_id": "storefrontclientid", "scope": "openid shop/orders:read shop/refunds:create", "customer_id": "C-1"},
+			all: demo.TokenClaims{
+				"iss": "https://cognito-idp.eu-west-1.amazonaws.com/eu-west-1_Example",
+				"sub": "a1b2-42", "token_use": "access", "cognito:groups": supervisors,
+			},
+			user: demo.TokenClaims{
+				"client_id": "storefrontclientid", "scope": "openid shop/orders:read shop/refunds:create", "customer_id": "C-1",
+			},
 			console:    demo.TokenClaims{"client_id": "backofficeclientid"},
 			supervisor: demo.TokenClaims{"sub": "a1b2-7"}, wrong: demo.TokenClaims{"token_use": "id", "client_id": nil, "aud": "storefrontclientid"},
 		},
 	}
 }
 
-// start runs a gateway on the documented block. It takes the keys from a file,
-// so that the provider's URL is never contacted.
+// start runs a gateway with the provider's config from the docs. The gateway reads the keys from a
+// file, so it never contacts the provider's URL.
 func (p provider) start(t *testing.T, key *rsa.PublicKey) *gateway {
 	page, err := os.ReadFile(filepath.Join(gatewaytest.Root(), "docs/operators/issuers.md"))
 	block := regexp.MustCompile("(?s)### " + p.heading + "\\s+```yaml\n(.*?)```").FindSubmatch(page)

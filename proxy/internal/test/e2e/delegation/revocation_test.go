@@ -11,8 +11,8 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// A way revokes by kind, which is token, task, subject or agent. Only the
-// endpoint is given a token itself in place of its id.
+// A way is one method of revoking. The kind is "token", "task", "subject" or "agent", and name is
+// the id to revoke. Only the OAuth endpoint takes the token itself instead of its id.
 type way func(g *gateway, kind, name, token string)
 
 func atEndpoint(g *gateway, _, _, token string) {
@@ -40,8 +40,9 @@ func eachRevocation(t *testing.T, test func(t *testing.T, kind string, revoke wa
 	}
 }
 
-// family is a token and its child, which has one operation held and one queued,
-// beside a stranger who shares no token, task, subject or agent with the parent.
+// family is a parent token and its child, which has one held and one queued operation. It also has
+// a stranger's token with a queued operation. The stranger shares no token, task, subject or agent
+// with the parent.
 type family struct {
 	*gateway
 	parent, child, stranger string
@@ -49,7 +50,7 @@ type family struct {
 }
 
 func newFamily(w *gatewaytest.World) *family {
-	gatewaytest.Program(w.T) // built before any token starts to age
+	gatewaytest.Program(w.T) // build first, so that no token expires during the build
 	g := w.Start()
 	f := &family{gateway: g, parent: delegate(g, bot, g.Login.Token(demo.Alice), task("T-1", ""))}
 	f.child, f.stranger = delegate(g, helper, f.parent, ""), delegate(g, helper, g.Login.Token(demo.Bob), task("T-2", ""))
@@ -87,7 +88,7 @@ func TestRevocationEndsTokensTheirDescendantsAndTheirOperations(t *testing.T) {
 		f.Call(f.stranger, "GET /orders/O-2001", "").Is(200)
 		f.onlyTheStrangersIsSent()
 
-		// A revocation is no ban: a later login and exchange work.
+		// A revocation is not a ban: a later login and exchange still work.
 		f.Call(delegate(f.gateway, bot, f.Login.Token(demo.Alice), task("T-1", "")), readOrder, "").Is(200)
 	})
 }
@@ -144,7 +145,8 @@ func TestRevokingAUsersOwnTokenEndsAllThatCameOfIt(t *testing.T) {
 		own := g.Token(demo.Alice, c.claims)
 		child := delegate(g, bot, own, "")
 		g.Console(demo.Operator, "POST /revocations", c.revocation).Is(200)
-		if a, b, c := g.Call(own, readOrder, ""), g.Call(child, readOrder, ""), g.Exchange(bot, own, "", ""); a.Status != 401 || b.Status != 401 || c.Status != 400 {
+		a, b, c := g.Call(own, readOrder, ""), g.Call(child, readOrder, ""), g.Exchange(bot, own, "", "")
+		if a.Status != 401 || b.Status != 401 || c.Status != 400 {
 			t.Errorf("%s: the token got %d, its child %d, and an exchange %d", name, a.Status, b.Status, c.Status)
 		}
 	}
@@ -156,7 +158,8 @@ func TestOnlyAnOperatorRevokesAndOnlyInTheirTenant(t *testing.T) {
 	const revocation = `{"agent": "support-bot"}`
 	g.Console(demo.Supervisor, "POST /revocations", revocation).Is(403)
 	g.Do(g.ConsoleURL, alice, "POST /api/v1/revocations", revocation).Is(401)
-	g.Do(g.ConsoleURL, g.Login.ConsoleToken(demo.Operator, demo.TokenClaims{"org_id": demo.Globex}), "POST /api/v1/revocations", revocation).Is(200)
+	globexOperator := g.Login.ConsoleToken(demo.Operator, demo.TokenClaims{"org_id": demo.Globex})
+	g.Do(g.ConsoleURL, globexOperator, "POST /api/v1/revocations", revocation).Is(200)
 	g.Call(alice, readOrder, "").Is(200)
 	g.Call(gina, "GET /orders/O-3001", "").Refused(401, "invalid_token")
 }
@@ -164,10 +167,14 @@ func TestOnlyAnOperatorRevokesAndOnlyInTheirTenant(t *testing.T) {
 func TestARevocationThatWouldStopNothingIsRefused(t *testing.T) {
 	g := newPatientWorld(t).Start()
 	token := g.Token(demo.Alice)
-	for _, body := range []string{fmt.Sprintf(`{"token": %q}`, token), fmt.Sprintf(`{"subject": "alice", "issuer": %q}`, g.Login.Issuer()+"/")} {
+	for _, body := range []string{
+		fmt.Sprintf(`{"token": %q}`, token),
+		fmt.Sprintf(`{"subject": "alice", "issuer": %q}`, g.Login.Issuer()+"/"),
+	} {
 		g.Console(demo.Operator, "POST /revocations", body).Refused(400, "invalid_arguments")
 	}
-	if kept := g.Console(demo.Operator, "GET /revocations", "").Is(200).Body + fmt.Sprint(g.Audit(demo.Acme), g.Audit("")); strings.Contains(kept, token) {
+	kept := g.Console(demo.Operator, "GET /revocations", "").Is(200).Body + fmt.Sprint(g.Audit(demo.Acme), g.Audit(""))
+	if strings.Contains(kept, token) {
 		t.Error("the token itself was stored")
 	}
 

@@ -13,7 +13,7 @@ import (
 
 func TestKeysRotateUnderARunningGateway(t *testing.T) {
 	w := newWorld(t)
-	gatewaytest.Program(t) // built before any token starts to age
+	gatewaytest.Program(t) // build first, so that no token expires during the build
 	g := w.Start()
 	issue := func() (token, key string) {
 		token = g.Exchange(bot, g.Login.Token(demo.Alice), "orders:read", "").Is(200).Text("access_token")
@@ -25,7 +25,9 @@ func TestKeysRotateUnderARunningGateway(t *testing.T) {
 		if output, code := w.Command(append([]string{"keys", "rotate"}, args...)...); code != 0 {
 			t.Fatal(output)
 		}
-		gatewaytest.Eventually(t, "the new keys to be published", func() bool { return g.Call("", "GET /countersign/jwks.json", "").Body != before })
+		gatewaytest.Eventually(t, "the new keys to be published", func() bool {
+			return g.Call("", "GET /countersign/jwks.json", "").Body != before
+		})
 	}
 	// Another JOSE library reads the published keys.
 	published := func(token string) bool {

@@ -12,7 +12,8 @@ import (
 
 func TestOutsideItsTaskACallIsRefusedBeforeAnyLoad(t *testing.T) {
 	g := newPatientWorld(t).Start()
-	token := delegate(g, bot, g.Login.Token(demo.Alice), task("T-1", `"tools": ["get_order", "create_refund"], "resources": {"order": ["O-1001"]}`))
+	token := delegate(g, bot, g.Login.Token(demo.Alice),
+		task("T-1", `"tools": ["get_order", "create_refund"], "resources": {"order": ["O-1001"]}`))
 	unexplained(g, g.Call(token, "GET /orders/O-1002", ""), "outside_task")
 	unexplained(g, g.Refund(token, "O-1002", "R-3", "5"), "outside_task")
 	unexplained(g, g.Call(token, "GET /orders", ""), "outside_task")
@@ -48,8 +49,8 @@ func TestChildrenRenewalsAndReplicasShareTheCountOfCalls(t *testing.T) {
 	details := task("T-1", `"max_calls": 10`)
 	first := delegate(g, bot, g.Login.Token(demo.Alice), details)
 	g.Refund(first, "O-1001", "R-1", "5").Is(201)
-	g.Refund(first, "O-1001", "R-1", "5").Is(201)                       // a repeat is free,
-	unexplained(g, g.Call(first, "GET /orders/O-2001", ""), "no_grant") // and so is a refusal
+	g.Refund(first, "O-1001", "R-1", "5").Is(201)                       // a repeat does not count as a call
+	unexplained(g, g.Call(first, "GET /orders/O-2001", ""), "no_grant") // a refusal does not count either
 
 	tokens := []string{first, delegate(g, helper, first, ""), delegate(g, helper, g.Login.Token(demo.Alice), details)}
 	replicas := []*gateway{g, w.Start()}
@@ -67,7 +68,7 @@ func TestChildrenRenewalsAndReplicasShareTheCountOfCalls(t *testing.T) {
 
 func TestNoReadPassesMaxBytes(t *testing.T) {
 	g := newPatientWorld(t).Start()
-	for _, read := range []string{readOrder, "GET /orders"} { // without and with a request of its own
+	for _, read := range []string{readOrder, "GET /orders"} { // the first is answered from its load, the second sends a request
 		size := len(strings.TrimSpace(g.Call(g.Token(demo.Alice), read, "").Is(200).Body))
 		parent := delegate(g, bot, g.Login.Token(demo.Alice), task(read, fmt.Sprintf(`"max_bytes": %d`, 4*size-1)))
 		tokens := []string{parent, delegate(g, helper, parent, "")}
@@ -76,7 +77,7 @@ func TestNoReadPassesMaxBytes(t *testing.T) {
 			t.Errorf("%s: the statuses are %v", read, got)
 		}
 		if r := g.Call(parent, read, "").Refused(429, "over_limit", "task_max_bytes"); strings.Contains(r.Body, "250.00") {
-			t.Errorf("the refusal holds the order: %s", r)
+			t.Errorf("the refusal contains the order: %s", r)
 		}
 	}
 }
@@ -119,8 +120,8 @@ func TestATaskCannotBothReadACardAndSendEmail(t *testing.T) {
 	wantWrites(g, 1)
 }
 
-// The shop keeps both calls in their loads until each has read the task, so
-// neither has seen the other when it is first decided.
+// The shop stalls both calls in their loads until each has read the task's record. So neither call
+// knows of the other when it is first decided.
 func TestOfTwoForbiddenCallsThatRaceOneIsRefused(t *testing.T) {
 	w := newPatientWorld(t)
 	replicas := []*gateway{w.Start(), w.Start()}

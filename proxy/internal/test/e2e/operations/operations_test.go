@@ -1,4 +1,4 @@
-// Package operations_test drives `countersign operations`, as built, against a real gateway.
+// Package operations_test runs the `countersign operations` command against a real gateway.
 package operations_test
 
 import (
@@ -44,7 +44,8 @@ func (d shell) run(person, line string, code int, parts ...string) string {
 
 func (d shell) hold() string {
 	comment, _ := json.Marshal(trick)
-	return d.Call(d.Token(demo.Alice), "POST /orders/O-1002/refunds", `{"return_id":"R-3","amount":1500,"comment":`+string(comment)+`}`).Is(202).Operation()
+	return d.Call(d.Token(demo.Alice), "POST /orders/O-1002/refunds", `{"return_id":"R-3","amount":1500,"comment":`+string(comment)+`}`).
+		Is(202).Operation()
 }
 
 func (d shell) digest(id string) string {

@@ -15,7 +15,8 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// atTerminal approves at a terminal, does something while the question waits, and answers it.
+// atTerminal runs `operations approve` on a pseudo-terminal. It calls meanwhile while the
+// confirmation prompt is open, then types the answer and waits for want to appear.
 func (d shell) atTerminal(id, answer string, meanwhile func(), want string) {
 	d.T.Helper()
 	must := func(err error) {
@@ -46,7 +47,7 @@ func (d shell) atTerminal(id, answer string, meanwhile func(), want string) {
 	meanwhile()
 	fmt.Fprintln(keyboard, answer)
 	shows(want)
-	_ = cmd.Wait() // the screen has said how it ended
+	_ = cmd.Wait() // the output above already showed the result
 }
 
 func TestAQuestionLeftOpenAcrossARevisionApprovesNothing(t *testing.T) {
