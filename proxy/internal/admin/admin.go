@@ -1,8 +1,9 @@
-// Package admin is what people do to the gateway, and who may do it: see,
-// approve, reject and resolve operations; pause, revoke and pin.
+// Package admin implements what people can do to the gateway, and checks who may do it. People can
+// view, approve, reject and resolve operations, pause tools, revoke tokens and pin a policy
+// version.
 //
-// The console's API, its pages and the command line are doors to it. Every
-// method takes the person who acts, and audits in the commit that acts.
+// The console's API, its pages and the command line all call this package. Every action is a method
+// of Actor, the person who acts. A change and its audit record are stored in the same commit.
 package admin
 
 import (
@@ -26,10 +27,11 @@ const (
 	Auditor  = "auditor"
 )
 
-// MaxComment bounds a person's comment, in characters.
+// MaxComment is the maximum length of a person's comment, in characters.
 const MaxComment = 2000
 
-// Service is safe for concurrent use.
+// Service contains what all admin actions depend on, and creates an Actor for each request. It is
+// safe for concurrent use.
 type Service struct {
 	Config   *config.Config
 	Ledger   *ledger.Ledger
@@ -38,7 +40,7 @@ type Service struct {
 	Sealer   *auditlog.Sealer // nil on the command line, which signs nothing
 }
 
-// Actor is one request of one person.
+// Actor is the person who makes one request. Its methods check that person's permissions.
 type Actor struct {
 	*identity.Person
 	RequestID string
@@ -47,13 +49,13 @@ type Actor struct {
 	platform bool // the person's operator and auditor roles span all tenants
 }
 
-// Actor is for a person whose token or login has been verified.
+// Actor returns the Actor for a person whose token or login has already been verified.
 func (d *Service) Actor(person *identity.Person, requestID string) *Actor {
 	return &Actor{Person: person, RequestID: requestID, service: d, platform: person.Tenant == d.Config.PlatformTenant}
 }
 
-// Local is for the command line. Whoever can open the store could change it
-// anyway, so they operate and audit every tenant; they approve nothing.
+// Local returns the Actor for the command line. Whoever can open the store could change it anyway,
+// so this Actor is an operator and an auditor of every tenant. It cannot approve anything.
 func (d *Service) Local(name string) *Actor {
 	person := &identity.Person{User: identity.User{Issuer: "command-line", Subject: name}, Name: name, Roles: []string{Operator, Auditor}}
 	return &Actor{Person: person, service: d, platform: true}
@@ -64,7 +66,8 @@ func (s *Actor) Has(roles ...string) bool {
 	return slices.ContainsFunc(roles, func(role string) bool { return slices.Contains(s.Roles, role) })
 }
 
-// Reach returns the tenant whose things the person can see, or store.AnyTenant.
+// Reach returns the tenant whose data the person can see. For an operator or auditor of the
+// platform tenant, it returns store.AnyTenant.
 func (s *Actor) Reach() string {
 	if s.platform && s.Has(Operator, Auditor) {
 		return store.AnyTenant
@@ -72,19 +75,19 @@ func (s *Actor) Reach() string {
 	return s.Tenant
 }
 
-// Within returns the tenant on which a person with one of the roles acts when
-// they name one, or none. For the platform's people none means all, which is
-// store.Platform; for anyone else it means their own.
+// Within checks that the person has one of the roles and may act on the named tenant, and returns
+// the tenant to act on. For a person of the platform tenant, an empty name means all tenants, and
+// the result is store.Platform. For anyone else, it means their own tenant.
 func (s *Actor) Within(tenant string, roles ...string) (string, error) {
 	switch {
 	case !s.Has(roles...):
 		return "", denied("missing_role", "This needs the %s role.", roles[0])
 	case tenant != "" && !identity.IsTenant(tenant):
-		return "", problem.New(problem.InvalidArguments, "%.128q cannot be a tenant's name; to mean all tenants, name none.", tenant)
+		return "", problem.New(problem.InvalidArguments, "%.128q cannot be a tenant's name. To mean all tenants, leave the tenant out.", tenant)
 	case s.platform:
 		return tenant, nil
 	case tenant != "" && tenant != s.Tenant:
-		return "", denied("other_tenant", "You act only within your own tenant.")
+		return "", denied("other_tenant", "You can act only within your own tenant.")
 	}
 	return s.Tenant, nil
 }
@@ -97,12 +100,12 @@ func denied(reason, format string, args ...any) error {
 
 func checkComment(comment string) error {
 	if !utf8.ValidString(comment) || utf8.RuneCountInString(comment) > MaxComment {
-		return problem.New(problem.InvalidArguments, "A comment is at most %d characters of UTF-8.", MaxComment)
+		return problem.New(problem.InvalidArguments, "A comment must be valid UTF-8 and have at most %d characters.", MaxComment)
 	}
 	return nil
 }
 
-// Sign marks a record as this person's action.
+// Sign marks an audit record as this person's action. It adds no cryptographic signature.
 func (s *Actor) Sign(r *audit.Record, action, comment string) *audit.Record {
 	r.Request, r.Actor, r.Action = s.RequestID, &s.User, action
 	if comment != "" {
@@ -111,7 +114,8 @@ func (s *Actor) Sign(r *audit.Record, action, comment string) *audit.Record {
 	return r
 }
 
-// refuse audits an attempt that was refused, and returns the error to answer with.
+// refuse audits an action that was refused, and returns the error to answer with. The untold
+// reasons go only into the audit record, and the person does not see them.
 func (s *Actor) refuse(ctx context.Context, r *audit.Record, err error, untold ...string) error {
 	told := problem.From(err, "")
 	if told.Code == problem.Unavailable {

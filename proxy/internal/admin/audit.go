@@ -8,8 +8,8 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// Activity counts the allowed, held and refused calls of the last hours, up to
-// trail.HoursKept, for operators and auditors. The oldest hour comes first.
+// Activity counts the allowed, held and refused calls in each of the last hours, oldest first. It
+// goes back at most auditlog.HoursKept hours. Only operators and auditors may call it.
 func (s *Actor) Activity(ctx context.Context, hours int) ([]auditlog.Hour, error) {
 	if _, err := s.Within("", Operator, Auditor); err != nil {
 		return nil, err
@@ -17,9 +17,9 @@ func (s *Actor) Activity(ctx context.Context, hours int) ([]auditlog.Hour, error
 	return auditlog.Activity(ctx, s.service.Ledger, s.Reach(), hours)
 }
 
-// Audit prepares an export for an auditor: of the tenant that they name, or else
-// of all that they reach. A position without a tenant is in the named tenant's
-// log, or else in their own.
+// Audit prepares an export of a tenant's audit log for an auditor. With no tenant, it exports all
+// the logs that the auditor can see. A position in after that names no tenant refers to the given
+// tenant's log, or to the auditor's own tenant if none is given.
 func (s *Actor) Audit(ctx context.Context, tenant string, after []string) (*auditlog.Export, error) {
 	tenant, err := s.Within(tenant, Auditor)
 	if err != nil {
@@ -30,11 +30,11 @@ func (s *Actor) Audit(ctx context.Context, tenant string, after []string) (*audi
 		export.Tenant, own = store.AnyTenant, s.Tenant
 	}
 	if export.After, err = auditlog.ParsePositions(after, own); err != nil {
-		return nil, problem.New(problem.InvalidArguments, "In after, %v.", err)
+		return nil, problem.New(problem.InvalidArguments, "In the parameter after, %v.", err)
 	}
 	if s.service.Sealer != nil {
-		// The audit must be readable while the store cannot commit; verifying then
-		// says what is unsealed.
+		// The error is ignored, because the audit log must stay readable while the store cannot commit.
+		// Verifying the export then reports which records are not sealed.
 		_ = s.service.Sealer.Seal(ctx)
 	}
 	return export, nil

@@ -25,7 +25,7 @@ type Budget struct {
 
 // BudgetUse is one of a budget's counters.
 type BudgetUse struct {
-	Of        []string // the values of its `per`; none if it is the whole tenant's
+	Of        []string // the values of the budget's `per`; empty for a tenant-wide counter
 	InFlight  bool
 	Currency  string // "" if it counts calls
 	Exponent  int
@@ -40,9 +40,8 @@ func (u BudgetUse) Percent() int64 {
 	return u.Used * 100 / u.Max // counters stay below 2^53
 }
 
-// Budgets returns those of the policy in force, by name, for a tenant or else
-// the person's own. A counter that is not the whole tenant's is left out while
-// it is empty.
+// Budgets returns the budgets of the policy in force, sorted by name, with a tenant's use of each.
+// An empty tenant means the person's own. Counters at zero are left out, except tenant-wide ones.
 func (s *Actor) Budgets(ctx context.Context, tenant string) ([]Budget, error) {
 	tenant, err := s.Within(cmp.Or(tenant, s.Tenant), Operator, Auditor)
 	if err == nil {
@@ -71,7 +70,7 @@ func (s *Actor) Budgets(ctx context.Context, tenant string) ([]Budget, error) {
 		for i, counter := range counters {
 			l := limits[counter]
 			if sums[i] > 0 || (len(l.Of) == 0 && l.Max > 0) {
-				exponent, _ := active.Currencies.Exponent(l.Currency) // a count of calls has none
+				exponent, _ := active.Currencies.Exponent(l.Currency) // a count of calls has no currency
 				b.Uses = append(b.Uses, BudgetUse{l.Of, l.Measure == operation.InFlight, l.Currency, exponent, sums[i], l.Max})
 			}
 		}
@@ -83,8 +82,9 @@ func (s *Actor) Budgets(ctx context.Context, tenant string) ([]Budget, error) {
 	return budgets, nil
 }
 
-// countersOf asks the rule that charges a budget for the names of its counters.
-// It tries the callers of every tool, because a read leaves no operation of its own.
+// countersOf finds a budget's counters, by working out which ones each recent operation would be
+// charged to. It tries the operations of every tool, not only the budget's tools, because a read
+// stores no operation from which to learn its caller.
 func countersOf(c *catalog.Catalog, b operation.Budget, recent []*ledger.Entry) map[string]operation.Limit {
 	limits := map[string]operation.Limit{}
 	add := func(more []operation.Limit) {
@@ -96,7 +96,7 @@ func countersOf(c *catalog.Catalog, b operation.Budget, recent []*ledger.Entry) 
 	for _, e := range recent {
 		use := operation.Use{Rules: &operation.Rules{}, Caller: &e.Op.Caller, Amount: cmp.Or(e.Op.Amount, &money.Amount{}), Resource: e.Op.Lock}
 		for kind, ids := range e.Op.Resources {
-			// With no lock, it is the one thing that the operation loaded.
+			// If the operation has no lock, its resource is the single one that it loaded.
 			if resource := c.ResourceCalled(kind); use.Resource.Kind == "" && len(ids) == 1 && resource != nil {
 				use.Resource = operation.Resource{Kind: resource.StoredAs(), ID: ids[0]}
 			}

@@ -15,23 +15,24 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// maxListed bounds the lists of paused tenants and of revocations.
+// maxListed limits the length of the lists of paused tenants and of revocations.
 const maxListed = 1000
 
-// operate checks that the person may act on a tenant, and starts the record of it.
+// operate checks that the person is an operator of the tenant, and audits the refusal if not. It
+// returns the tenant to act on, and an audit record for the caller to commit with its change.
 func (s *Actor) operate(ctx context.Context, tenant, action string, target map[string]string) (string, *audit.Record, error) {
 	maps.DeleteFunc(target, func(_, value string) bool { return value == "" })
 	record := s.Sign(&audit.Record{Event: audit.Operator, Tenant: s.Tenant, Target: target}, action, "")
 	tenant, err := s.Within(tenant, Operator)
 	if err != nil {
-		record.Target = nil // unchecked text
+		record.Target = nil // it is unvalidated input, so it stays out of the audit log
 		return "", nil, s.refuse(ctx, record, err)
 	}
 	return tenant, record, nil
 }
 
-// Pause stops proposals or sending: for a tenant or all that the person
-// operates, and for a tool or all. Reads and lookups go on.
+// Pause stops proposals or sending for a tenant and a tool. An empty tenant means every tenant that
+// the person operates, and an empty tool means every tool. Reads and lookups continue.
 func (s *Actor) Pause(ctx context.Context, what, tenant, tool string) error {
 	return s.setPause(ctx, "pause", ledger.Pause{What: what, Tenant: tenant, Tool: tool})
 }
@@ -76,32 +77,33 @@ func (s *Actor) setPause(ctx context.Context, action string, pause ledger.Pause)
 	})
 }
 
-// checkTenant refuses a misspelt name: in an emergency, a pause or a revocation
-// that stops nothing must not look as if it had.
+// checkTenant refuses a tenant name that no issuer covers, which is probably a typo. In an
+// emergency, a pause or a revocation that stops nothing must not look as if it worked.
 func (s *Actor) checkTenant(tenant string) error {
 	known := tenant == store.Platform
 	for _, issuer := range s.service.Config.Issuers {
 		known = known || issuer.SpeaksFor(tenant)
 	}
 	if !known {
-		return problem.New(problem.InvalidArguments, "No issuer speaks for the tenant %q.", tenant)
+		return problem.New(problem.InvalidArguments, "No issuer in the config file covers the tenant %q. Check its spelling.", tenant)
 	}
 	return nil
 }
 
-// checkPausable does the same for a tool's name.
+// checkPausable refuses an unknown tool or a read, because pausing either would stop nothing.
 func checkPausable(tools map[string]loadedTool, tool string) error {
 	switch loaded, known := tools[tool]; {
 	case len(tools) == 0:
 	case !known:
 		return problem.New(problem.InvalidArguments, "There is no tool %.64q%s", tool, yamlfile.Suggest(tool, slices.Collect(maps.Keys(tools))))
 	case !loaded.writes:
-		return problem.New(problem.InvalidArguments, "The tool %s only reads, and a pause stops only writes. Take its grant away, or revoke the agent.", tool)
+		return problem.New(problem.InvalidArguments,
+			"The tool %s only reads, and a pause stops only writes. Remove its grant from the policy, or revoke the agent.", tool)
 	}
 	return nil
 }
 
-// Pauses returns those that apply to what the person oversees.
+// Pauses returns the pauses that apply to the tenants that an operator or auditor can see.
 func (s *Actor) Pauses(ctx context.Context) ([]ledger.Pause, error) {
 	tenant, err := s.Within("", Operator, Auditor)
 	if err != nil {
@@ -115,7 +117,8 @@ func (s *Actor) Pauses(ctx context.Context) ([]ledger.Pause, error) {
 	if tenant != store.Platform {
 		return pauses, nil
 	}
-	tenants, err := ledger.List[ledger.Switches](ctx, s.service.Ledger, store.Query{Tenant: store.AnyTenant, List: ledger.PausedList, Limit: maxListed})
+	paused := store.Query{Tenant: store.AnyTenant, List: ledger.PausedList, Limit: maxListed}
+	tenants, err := ledger.List[ledger.Switches](ctx, s.service.Ledger, paused)
 	if err != nil {
 		return nil, err
 	}
@@ -125,9 +128,9 @@ func (s *Actor) Pauses(ctx context.Context) ([]ledger.Pause, error) {
 	return pauses, nil
 }
 
-// Adopt tells running gateways to go on with the state as it is, and returns how
-// many unsent operations it holds. Only the command line offers it, since a gateway
-// that has lost its store cannot be reached through the console.
+// Adopt tells running gateways to continue with the store as it is now, and returns the number of
+// unsent operations in it. Only the command line offers this, because a gateway that has lost its
+// store cannot be reached through the console.
 func (s *Actor) Adopt(ctx context.Context) (int, error) {
 	_, record, err := s.operate(ctx, "", "adopt", nil)
 	if err != nil {
@@ -136,7 +139,7 @@ func (s *Actor) Adopt(ctx context.Context) (int, error) {
 	return s.service.Ledger.Adopt(ctx, record)
 }
 
-// Revoke ends tokens, and returns how many unsent operations ended with them.
+// Revoke revokes tokens, and returns the number of unsent operations that were ended with them.
 func (s *Actor) Revoke(ctx context.Context, r identity.Revocation, tenant string) (int, error) {
 	if err := r.Check(); err != nil {
 		return 0, problem.New(problem.InvalidArguments, "The revocation is not valid: %v.", err)
@@ -166,7 +169,7 @@ func (s *Actor) Revoke(ctx context.Context, r identity.Revocation, tenant string
 	return s.service.Ledger.Revoke(ctx, ledger.Revoked{Revocation: r, Tenant: tenant, By: s.Subject}, record, lists...)
 }
 
-// Revocations returns the latest, the newest first.
+// Revocations returns the latest revocations that the person may see, newest first.
 func (s *Actor) Revocations(ctx context.Context) ([]ledger.Revoked, error) {
 	if _, err := s.Within("", Operator, Auditor); err != nil {
 		return nil, err

@@ -9,8 +9,8 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// Events returns a page of the providers' events that matched no operation, the
-// newest first, from an id on; and the id that starts the next page, or "".
+// Events returns a page of the providers' webhook events that matched no operation, newest first,
+// starting at the id in from. It also returns the id that starts the next page, or "" at the end.
 func (s *Actor) Events(ctx context.Context, from string) (events []ledger.Event, next string, err error) {
 	if _, err := s.Within("", Operator, Auditor); err != nil {
 		return nil, "", err
@@ -37,7 +37,7 @@ func (s *Actor) unmatched(ctx context.Context, from string, limit int) ([]*ledge
 	return ledger.List[ledger.Event](ctx, s.service.Ledger, q)
 }
 
-// Dismiss takes an event off the list, once an operator has dealt with it.
+// Dismiss removes an unmatched event from the list, after an operator has dealt with it.
 func (s *Actor) Dismiss(ctx context.Context, id, comment string) error {
 	if _, _, err := s.operate(ctx, "", "dismiss", nil); err != nil {
 		return err

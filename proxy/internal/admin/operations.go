@@ -13,19 +13,19 @@ import (
 )
 
 const (
-	// PageSize is the usual length of a page, and MaxPageSize the longest.
+	// PageSize is the default number of items on a page, and MaxPageSize is the maximum.
 	PageSize    = 50
 	MaxPageSize = 200
 
-	// maxScanned bounds the work for one page under a filter that little matches.
-	// The page is then short, and Next says where to go on.
+	// maxScanned limits how many operations are read for one page when few match the filter. The page
+	// is then short, and its Next says where to continue.
 	maxScanned = 1000
 )
 
 var errNoOperation = problem.New(problem.NotFound, "There is no such operation.")
 
-// Sees is the rule of who may look at an operation: operators and auditors, those
-// whose role confirms it, and the requester once it has been held.
+// Sees reports whether the person may view an operation. Operators, auditors and people with a role
+// that can approve it may do so. The requester may too, if the operation has ever been held.
 func (s *Actor) Sees(op *operation.Operation) bool {
 	if s.Reach() == store.AnyTenant {
 		return true
@@ -58,18 +58,18 @@ type Filter struct {
 	State    operation.State
 	Tool     string
 	Tenant   string
-	Awaiting bool   // only those that wait for this person
-	From     string // a Page's Next
+	Awaiting bool   // only operations that wait for this person's approval
+	From     string // where to start: the Next of the previous Page
 	Limit    int
 }
 
-// Page is some operations, the newest first.
+// Page is one page of a list of operations, newest first.
 type Page struct {
 	Operations []*operation.Operation
 	Next       string // "" at the end
 }
 
-// Operations lists what the person may see.
+// Operations returns a page of the operations that match the filter and that the person may see.
 func (s *Actor) Operations(ctx context.Context, f Filter) (Page, error) {
 	if f.State != "" && !slices.Contains(operation.States(), f.State) {
 		return Page{}, problem.New(problem.InvalidArguments, "The state must be one of %v.", operation.States())
@@ -101,7 +101,8 @@ func (s *Actor) matches(f Filter, op *operation.Operation) bool {
 		(f.Tenant == "" || f.Tenant == op.Caller.Tenant) && (!f.Awaiting || op.Awaits(s.Person))
 }
 
-// merge reads the narrowest lists that together hold all that the filter can match.
+// merge reads the smallest of the store's lists that together contain every possible match for the
+// filter. It returns their operations newest first, without duplicates.
 func (s *Actor) merge(ctx context.Context, f Filter, limit int) ([]*operation.Operation, error) {
 	tenant, held := s.Tenant, f.State == operation.Held || f.Awaiting
 	var lists []string
@@ -134,21 +135,21 @@ func (s *Actor) merge(ctx context.Context, f Filter, limit int) ([]*operation.Op
 	return merged[:min(len(merged), limit)], nil
 }
 
-// Approve adds the person's approval of exactly what the digest names.
+// Approve adds the person's approval, which is valid only for the given digest.
 func (s *Actor) Approve(ctx context.Context, id, digest, comment string) (*operation.Operation, error) {
 	return s.act(ctx, id, audit.Approval, "approve", comment, func(tx *ledger.Tx, op *operation.Operation) error {
 		return op.Approve(s.Person, digest, comment, tx.Now())
 	})
 }
 
-// Reject refuses a held operation, or stops an approved one that has not left.
+// Reject refuses a held operation, or stops an approved one that has not been sent yet.
 func (s *Actor) Reject(ctx context.Context, id, digest, comment string) (*operation.Operation, error) {
 	return s.act(ctx, id, audit.Approval, "reject", comment, func(tx *ledger.Tx, op *operation.Operation) error {
 		return op.Reject(s.Person, digest, comment, tx.Now())
 	})
 }
 
-// Resolve records an operator's finding of an outcome that the gateway could not learn.
+// Resolve lets an operator set an operation's outcome by hand, when the gateway could not learn it.
 func (s *Actor) Resolve(ctx context.Context, id string, state operation.State, comment string) (*operation.Operation, error) {
 	return s.act(ctx, id, audit.Operator, "resolve", comment, func(tx *ledger.Tx, op *operation.Operation) error {
 		if _, err := s.Within(op.Caller.Tenant, Operator); err != nil {
@@ -158,7 +159,9 @@ func (s *Actor) Resolve(ctx context.Context, id string, state operation.State, c
 	})
 }
 
-func (s *Actor) act(ctx context.Context, id string, event audit.Event, action, comment string, change func(*ledger.Tx, *operation.Operation) error) (*operation.Operation, error) {
+func (s *Actor) act(
+	ctx context.Context, id string, event audit.Event, action, comment string, change func(*ledger.Tx, *operation.Operation) error,
+) (*operation.Operation, error) {
 	if err := checkComment(comment); err != nil {
 		return nil, err
 	}

@@ -13,15 +13,15 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// Policy says which version is in force, and which have been.
+// Policy describes the policy version that is in force, and the history of earlier versions.
 type Policy struct {
 	Active   string             `json:"active"`
 	Pinned   bool               `json:"pinned"`
 	Versions []versions.Release `json:"versions"`
-	Replicas []versions.Replica `json:"replicas,omitempty"` // for the platform's people
+	Replicas []versions.Replica `json:"replicas,omitempty"` // shown only to people of the platform tenant
 }
 
-// Policy is for operators and auditors.
+// Policy returns the version in force and the history. Only operators and auditors may call it.
 func (s *Actor) Policy(ctx context.Context) (*Policy, error) {
 	if _, err := s.Within("", Operator, Auditor); err != nil {
 		return nil, err
@@ -48,8 +48,9 @@ func (s *Actor) Policy(ctx context.Context) (*Policy, error) {
 	return p, nil
 }
 
-// Pin puts a stored version in force on every replica; "" returns to the folder.
-// The policy is every tenant's, so only the platform's operators may.
+// Pin puts a stored policy version in force on every replica. An empty version removes the pin, so
+// that the policy folder applies again. All tenants share the policy, so only operators of the
+// platform tenant may do this.
 func (s *Actor) Pin(ctx context.Context, version string) error {
 	action := "pin"
 	if version == "" {
@@ -60,12 +61,12 @@ func (s *Actor) Pin(ctx context.Context, version string) error {
 		return err
 	}
 	if tenant != store.Platform {
-		return s.refuse(ctx, record, denied("other_tenant", "Only the platform's operators choose the policy."))
+		return s.refuse(ctx, record, denied("other_tenant", "Only operators of the platform tenant can choose the policy version."))
 	}
 	var pinned *catalog.Catalog
 	if version != "" {
 		if pinned, err = s.service.Versions.Version(ctx, version); errors.Is(err, versions.ErrNoVersion) {
-			return problem.New(problem.NotFound, "No policy version %.64q has served here.", version)
+			return problem.New(problem.NotFound, "No policy version %.64q is stored in this gateway.", version)
 		} else if err != nil {
 			return err
 		}
@@ -79,9 +80,9 @@ func (s *Actor) Pin(ctx context.Context, version string) error {
 	})
 }
 
-// Rollback pins the version that served before the one in force. A version counts
-// at its latest release, so each Rollback goes further back. Where a candidate is
-// in force, what served before it is the main folder.
+// Rollback pins the version that was in force before the current one. Only a version's latest
+// release counts, so each Rollback goes further back. If a candidate is being enforced anywhere,
+// Rollback pins the version of the main policy folder.
 func (s *Actor) Rollback(ctx context.Context) error {
 	p, err := s.Policy(ctx)
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 	"countersign/proxy/internal/store"
 )
 
-// active returns the policy in force on a gateway that serves.
+// active returns the policy in force. It is meant for a running gateway, which has loaded one.
 func (s *Actor) active(ctx context.Context) (*catalog.Catalog, error) {
 	controls, err := s.service.Ledger.Controls(ctx, store.Platform)
 	if err != nil {
@@ -25,7 +25,8 @@ func (s *Actor) active(ctx context.Context) (*catalog.Catalog, error) {
 	return active, err
 }
 
-// Tools names the writes that the person oversees or confirms by role, in order.
+// Tools returns the sorted names of the write tools that concern the person: all of them for an
+// operator or auditor, and otherwise those whose approval role the person has.
 func (s *Actor) Tools(ctx context.Context) ([]string, error) {
 	active, err := s.active(ctx)
 	if err != nil {
@@ -33,7 +34,8 @@ func (s *Actor) Tools(ctx context.Context) ([]string, error) {
 	}
 	var names []string
 	for name, tool := range active.Tools {
-		if tool.Risk != catalog.Read && (s.Has(Operator, Auditor) || (tool.Approval != nil && tool.Approval.Role != "" && s.Has(tool.Approval.Role))) {
+		if tool.Risk != catalog.Read &&
+			(s.Has(Operator, Auditor) || (tool.Approval != nil && tool.Approval.Role != "" && s.Has(tool.Approval.Role))) {
 			names = append(names, name)
 		}
 	}
@@ -41,7 +43,8 @@ func (s *Actor) Tools(ctx context.Context) ([]string, error) {
 	return names, nil
 }
 
-// Pausable names the tools that a pause can stop, in order, given what Policy returned.
+// Pausable returns the sorted names of the tools that a pause can stop. Its policy argument is the
+// result of Actor.Policy.
 func (s *Actor) Pausable(ctx context.Context, policy *Policy) ([]string, error) {
 	tools, err := s.loadedTools(ctx, policy)
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(tools)), func(name string) bool { return !tools[name].writes }), err
@@ -50,10 +53,11 @@ func (s *Actor) Pausable(ctx context.Context, policy *Policy) ([]string, error) 
 // loadedTool is what a pause needs to know of a tool.
 type loadedTool struct {
 	writes bool
-	was    []string
+	was    []string // the tool's earlier names
 }
 
-// loadedTools returns the tools of the version in force, and of any that a replica has loaded.
+// loadedTools returns the tools of the version in force, and of every version that a replica has
+// loaded.
 func (s *Actor) loadedTools(ctx context.Context, policy *Policy) (map[string]loadedTool, error) {
 	replicas, err := s.service.Versions.Replicas(ctx)
 	if err != nil || policy.Active == "" {
@@ -69,7 +73,7 @@ func (s *Actor) loadedTools(ctx context.Context, policy *Policy) (map[string]loa
 	for version := range versions {
 		c, err := s.service.Versions.Version(ctx, version)
 		if err != nil && version != policy.Active {
-			continue // another replica's trouble must not stand in the way of a pause
+			continue // a problem with another replica's version must not block a pause
 		} else if err != nil {
 			return nil, err
 		}
@@ -81,7 +85,7 @@ func (s *Actor) loadedTools(ctx context.Context, policy *Policy) (map[string]loa
 	return tools, nil
 }
 
-// ToolOf returns an operation's tool, as the policy version that decided it had it.
+// ToolOf returns an operation's tool, as defined by the policy version that decided the operation.
 func (s *Actor) ToolOf(ctx context.Context, op *operation.Operation) (*catalog.Tool, error) {
 	if !s.Sees(op) {
 		return nil, errNoOperation
@@ -93,8 +97,8 @@ func (s *Actor) ToolOf(ctx context.Context, op *operation.Operation) (*catalog.T
 	return version.ToolCalled(op.ToolKey(), op.Tool), nil
 }
 
-// Tenants names those that the person can choose among, as far as the operator's
-// file lists them. It is empty for someone who has only their own.
+// Tenants returns the tenants that the person can choose among, as far as the config file lists
+// them. It is empty for someone who can see only their own tenant.
 func (s *Actor) Tenants() []string {
 	if s.Reach() != store.AnyTenant {
 		return nil

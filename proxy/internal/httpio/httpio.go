@@ -1,5 +1,5 @@
-// Package httpio is the HTTP that every door shares: request ids, bearer tokens,
-// bounded bodies, and JSON and problem replies.
+// Package httpio has the HTTP helpers that every door shares: request ids, bearer tokens, bodies
+// with a size limit, and JSON and problem replies.
 package httpio
 
 import (
@@ -28,7 +28,8 @@ const (
 
 const requestHeader = "Countersign-Request"
 
-// Identified gives each request an id, and each reply the headers that all have.
+// Identified is middleware that gives each request an id, and sets the headers that every reply
+// has.
 func Identified(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
@@ -39,10 +40,11 @@ func Identified(next http.Handler) http.Handler {
 	})
 }
 
-// RequestID returns the id that Identified gave.
+// RequestID returns the id that Identified gave to the request.
 func RequestID(w http.ResponseWriter) string { return w.Header().Get(requestHeader) }
 
-// Bearer returns the request's one bearer token, or "".
+// Bearer returns the request's bearer token. It returns "" if there is none, or if the request has
+// several Authorization headers.
 func Bearer(r *http.Request) string {
 	values := r.Header["Authorization"]
 	if len(values) != 1 {
@@ -55,7 +57,8 @@ func Bearer(r *http.Request) string {
 	return strings.TrimSpace(token)
 }
 
-// Body reads a whole body, before anything is answered.
+// Body reads a request's whole body, and refuses one that is compressed or larger than limit. Call
+// it before writing any of the reply.
 func Body(r *http.Request, limit int64) ([]byte, error) {
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return nil, problem.New(problem.UnsupportedMediaType, "The body must not be compressed.")
@@ -72,14 +75,15 @@ func Body(r *http.Request, limit int64) ([]byte, error) {
 	case throttled:
 		return nil, err
 	case r.ContentLength > limit || int64(len(data)) > limit:
-		return nil, problem.New(problem.TooLarge, "The body is past the limit of %d bytes.", limit)
+		return nil, problem.New(problem.TooLarge, "The body exceeds the limit of %d bytes.", limit)
 	case err != nil:
-		return nil, problem.New(problem.MalformedRequest, "The body did not arrive whole.")
+		return nil, problem.New(problem.MalformedRequest, "The body did not arrive completely.")
 	}
 	return data, nil
 }
 
-// MediaType returns JSONType or FormType, in UTF-8; anything else is refused.
+// MediaType returns the type of the request's body, which is JSONType or FormType. It refuses any
+// other type, and any charset other than UTF-8 or ASCII.
 func MediaType(r *http.Request) (string, error) {
 	media, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	if strings.HasSuffix(media, "+json") {
@@ -92,7 +96,8 @@ func MediaType(r *http.Request) (string, error) {
 	return media, nil
 }
 
-// Object reads a body that must be one JSON object. The objects and lists in it are left exact.Raw.
+// Object decodes a body that must be one JSON object. Nested objects and lists are left as
+// exactjson.Raw.
 func Object(ctx context.Context, data []byte, limits exactjson.Limits) (exactjson.Object, error) {
 	if err := memory.Reserve(ctx, int64(len(data))); err != nil {
 		return nil, err
@@ -119,21 +124,22 @@ func Write(w http.ResponseWriter, status int, contentType string, body []byte) {
 	w.Header()["Content-Type"] = []string{contentType}
 	w.Header()["Content-Length"] = []string{strconv.Itoa(len(body) + 1)}
 	w.WriteHeader(status)
-	_, _ = w.Write(append(body, '\n')) // a caller that has gone can ask again
+	_, _ = w.Write(append(body, '\n')) // a caller that has disconnected can retry
 }
 
-// JSON sends a value.
+// JSON sends a value as a JSON reply.
 func JSON(w http.ResponseWriter, status int, value any) { send(w, status, JSONType, value) }
 
 func send(w http.ResponseWriter, status int, contentType string, value any) {
 	body, err := json.Marshal(value)
 	if err != nil {
-		panic(err) // only the gateway's own types and exact values come here
+		panic(err) // values here are the gateway's own types or exactjson values, which always encode
 	}
 	Write(w, status, contentType, body)
 }
 
-// Told returns what a caller may be told of an error, and logs the rest.
+// Told converts an error to the problem that a caller may be shown. It logs an unexpected error,
+// because the problem leaves out its details.
 func Told(log *slog.Logger, err error, requestID string) *problem.Problem {
 	if _, known := errors.AsType[*problem.Problem](err); !known && !errors.Is(err, context.Canceled) {
 		log.Error("a request failed", "request_id", requestID, "error", err)
@@ -141,7 +147,7 @@ func Told(log *slog.Logger, err error, requestID string) *problem.Problem {
 	return problem.From(err, requestID)
 }
 
-// Fail answers with an error's problem (RFC 9457).
+// Fail answers a request with an error, as problem details (RFC 9457).
 func Fail(w http.ResponseWriter, log *slog.Logger, err error) {
 	p := Told(log, err, RequestID(w))
 	header, status := w.Header(), p.Code.Status()

@@ -21,17 +21,17 @@ const (
 
 const (
 	maxTaskID = 128
-	maxLimit  = 1<<52 - 1 // what a store can count
+	maxLimit  = 1<<52 - 1 // the largest value that a store's counters support
 )
 
-// Bounds are a token's authorization details. In them, a nil list or limit does
-// not bind, and an empty list allows nothing.
+// Bounds are the limits in a token's authorization_details. In them, a nil list or limit means no
+// restriction, while an empty list allows nothing.
 type Bounds struct {
 	Task  *Task  `json:"task,omitempty"`
 	Spend *Spend `json:"spend,omitempty"`
 }
 
-// Task bounds what one piece of work may touch. Outside it a call is refused.
+// Task limits what one piece of work may use. A call outside these limits is refused.
 type Task struct {
 	ID        string              `json:"id"`
 	Tools     []string            `json:"tools,omitzero"`
@@ -40,7 +40,7 @@ type Task struct {
 	MaxBytes  *int64              `json:"max_bytes,omitzero"`
 }
 
-// Spend bounds what may be paid without a person. Outside it a call is held.
+// Spend limits what may be paid without a person's approval. A call outside these limits is held.
 type Spend struct {
 	Currency  string   `json:"currency"`
 	MaxAmount *int64   `json:"max_amount,omitzero"`
@@ -48,19 +48,19 @@ type Spend struct {
 	Payees    []string `json:"payees,omitzero"`
 }
 
-// AllowsTool reports whether a tool is within the task, if there is one.
+// AllowsTool reports whether the task allows a tool. A nil task allows every tool.
 func (t *Task) AllowsTool(name string) bool { return t == nil || allows(t.Tools, name) }
 
-// AllowsResource reports whether a thing is within the task, if there is one.
+// AllowsResource reports whether the task allows a resource. A nil task allows every resource.
 func (t *Task) AllowsResource(kind, id string) bool { return t == nil || allows(t.Resources[kind], id) }
 
-// Knows reports whether a payee may be paid without a person.
+// Knows reports whether a payee may be paid without a person's approval.
 func (s *Spend) Knows(payee string) bool { return allows(s.Payees, payee) }
 
 func allows(list []string, name string) bool { return list == nil || slices.Contains(list, name) }
 
-// ParseBounds reads authorization_details. An issuer's token may also hold
-// details for other servers; with foreign, those are skipped.
+// ParseBounds reads authorization_details. An issuer's token may also contain details that are
+// meant for other servers. If foreign is true, those are skipped, and otherwise they are an error.
 func ParseBounds(details any, foreign bool) (Bounds, error) {
 	var b Bounds
 	list, ok := details.([]any)
@@ -116,7 +116,7 @@ func decodeDetail(fields exactjson.Object, into any) error {
 	return err
 }
 
-// Details returns the bounds as authorization_details, or nil.
+// Details returns the bounds in the form of authorization_details, or nil if there are none.
 func (b Bounds) Details() []any {
 	var details []any
 	if b.Task != nil {
@@ -134,7 +134,7 @@ func (b Bounds) Details() []any {
 	return details
 }
 
-// Value returns the spend as policies see it.
+// Value returns the spend limit as policies see it.
 func (s *Spend) Value() exactjson.Object {
 	if s == nil {
 		return nil
@@ -152,8 +152,8 @@ func (s *Spend) Value() exactjson.Object {
 	return value
 }
 
-// Narrow returns a child's bounds. What it leaves out is inherited, and asking
-// for more than the parent has is an error.
+// Narrow returns the bounds for a child token, where b are the parent's bounds. The child inherits
+// whatever asked leaves out. Asking for more than the parent has is an error.
 func (b Bounds) Narrow(asked Bounds) (Bounds, error) {
 	var n narrowing
 	if t := asked.Task; t != nil {
@@ -181,7 +181,7 @@ func (b Bounds) Narrow(asked Bounds) (Bounds, error) {
 	return b, n.err
 }
 
-// narrowing remembers the first field that is wrong.
+// narrowing compares a child's fields with its parent's, and keeps the first error.
 type narrowing struct{ err error }
 
 func (n *narrowing) require(ok bool, field, complaint string) {
@@ -192,7 +192,7 @@ func (n *narrowing) require(ok bool, field, complaint string) {
 
 func (n *narrowing) name(field, parent, asked string) string {
 	name := cmp.Or(asked, parent)
-	n.require(isName(name, maxTaskID), field, fmt.Sprintf("is required, as at most %d bytes of plain text", maxTaskID))
+	n.require(isName(name, maxTaskID), field, fmt.Sprintf("is required, and must be at most %d bytes of plain text", maxTaskID))
 	n.require(parent == "" || name == parent, field, "differs from the parent token's")
 	return name
 }

@@ -16,15 +16,17 @@ const (
 	maxTenant  = 128
 )
 
-// tokenClaims are an issuer's verified claims, with the operator's names for them.
+// tokenClaims are the token claims of a verified token, together with the issuer's settings, which
+// say where to find each value.
 type tokenClaims struct {
 	issuer *config.Issuer
 	values exactjson.Object
-	// keyStands reports whether the key that verified them is still in place.
-	keyStands func() bool
+	// keyTrusted reports whether the key that verified the token is still trusted.
+	keyTrusted func() bool
 }
 
-// get returns the mapped claim, or without a mapping the first usual one.
+// get returns the token claim that the config file maps. If there is no mapping, it returns the
+// first of the usual token claims that is present.
 func (c tokenClaims) get(mapped config.Claim, usual ...string) any {
 	if mapped != nil {
 		value, _ := exactjson.Lookup(c.values, mapped...)
@@ -43,7 +45,7 @@ func (c tokenClaims) text(mapped config.Claim, usual ...string) string {
 	return text
 }
 
-// list reads a list of strings, or one string.
+// list reads a token claim that is either a list of strings or a single string.
 func (c tokenClaims) list(mapped config.Claim, usual ...string) []string {
 	value := c.get(mapped, usual...)
 	items, isList := value.([]any)
@@ -70,8 +72,9 @@ func (c tokenClaims) scopes() []string {
 	return strings.Fields(strings.Join(c.list(c.issuer.TokenClaims.Scopes, "scope", "scp"), " "))
 }
 
-// extra leaves out a claim that is null or empty, so that it can never equal a
-// guest's missing id.
+// extra returns the additional token claims that the config file asks for. It leaves out any that
+// is null or empty, so that a rule can never find it equal to a missing value, such as the customer
+// id of a guest's order.
 func (c tokenClaims) extra() exactjson.Object {
 	extra := exactjson.Object{}
 	for name, mapped := range c.issuer.TokenClaims.Extra {
@@ -105,7 +108,8 @@ func isName(text string, limit int) bool {
 	return strings.TrimSpace(text) != "" && len(text) <= limit && !strings.ContainsFunc(text, unicode.IsControl)
 }
 
-// PersonFrom maps claims that the caller has verified as the issuer's.
+// PersonFrom builds a Person from token claims. The caller must already have verified that they
+// come from the issuer.
 func PersonFrom(issuer *config.Issuer, values exactjson.Object) (*Person, error) {
 	c := tokenClaims{issuer: issuer, values: values}
 	user, err := c.user()

@@ -13,11 +13,12 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// tokenFormat is the version of the gateway's own claim.
+// tokenFormat is the format version of ownTokenClaims.
 const tokenFormat = 1
 
-// ownTokenClaims is what the gateway reads back from a token that it signed. The
-// standard claims beside it are for other readers.
+// ownTokenClaims is the "countersign" token claim, which the gateway reads back from a token that
+// it signed. Standard token claims that repeat its content, such as act and jti, are for other
+// readers.
 type ownTokenClaims struct {
 	Version     int              `json:"v"`
 	Issuer      string           `json:"issuer"`
@@ -27,19 +28,22 @@ type ownTokenClaims struct {
 	Tokens      []Token          `json:"tokens"`
 }
 
-// Child returns the principal that agent becomes by an exchange. The caller has
-// narrowed the scopes and bounds; Child keeps its life within the parent's.
+// Child returns the principal that results when agent exchanges p's token. The caller must already
+// have narrowed the scopes and bounds. Child makes sure that the new token expires no later than
+// p's.
 func (p *Principal) Child(agent string, scopes []string, bounds Bounds, now time.Time, life time.Duration) *Principal {
 	child := *p
 	child.Scopes, child.Bounds = scopes, bounds
-	child.Tokens = append(slices.Clip(p.Tokens), Token{ID: "tok_" + rand.Text(), Agent: agent, Issued: now.UnixMilli(), HasTask: bounds.Task != nil})
+	child.Tokens = append(slices.Clip(p.Tokens), Token{
+		ID: "tok_" + rand.Text(), Agent: agent, Issued: now.UnixMilli(), HasTask: bounds.Task != nil,
+	})
 	if end := now.Truncate(time.Second).Add(life).Truncate(time.Second); end.Before(p.Expires) {
 		child.Expires = end.UTC()
 	}
 	return &child
 }
 
-// Sign returns the token of a principal that Child made.
+// Sign returns the signed token for a principal that Child made.
 func (v *Verifier) Sign(p *Principal) (string, error) {
 	var act exactjson.Object // RFC 8693, 4.1: the current actor is outermost
 	for _, agent := range p.Agents() {
@@ -63,11 +67,12 @@ func (v *Verifier) Sign(p *Principal) (string, error) {
 	return token.SignedString(key.Private())
 }
 
-// delegated reads the verified claims of one of the gateway's own tokens.
+// delegated builds a Principal from the verified token claims of one of the gateway's own tokens.
 func delegated(values jwt.MapClaims) (*Principal, error) {
 	var own ownTokenClaims
-	if err := exactjson.Unmarshal(exactjson.Encode(values["countersign"]), &own); err != nil || own.Version != tokenFormat || len(own.Tokens) < 2 {
-		return nil, errors.New("a release that this one cannot read issued it")
+	if err := exactjson.Unmarshal(exactjson.Encode(values["countersign"]), &own); err != nil ||
+		own.Version != tokenFormat || len(own.Tokens) < 2 {
+		return nil, errors.New("it was issued by another release of the gateway, in a format that this release cannot read")
 	}
 	expires, _ := values.GetExpirationTime()
 	subject, _ := values.GetSubject()

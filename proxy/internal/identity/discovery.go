@@ -16,14 +16,15 @@ import (
 )
 
 const (
-	refetchGap   = 10 * time.Second // between fetches that an unknown key id causes
-	retryGap     = time.Second      // between fetches while there are no keys at all
+	refetchGap   = 10 * time.Second // the minimum time between fetches caused by unknown key ids
+	retryGap     = time.Second      // the minimum time between fetches until one has succeeded
 	keysLife     = 10 * time.Minute
 	fetchTimeout = 5 * time.Second
 	maxKeysBytes = 1 << 20
 )
 
-// discoveredKeys come from the issuer's OIDC metadata, on first use.
+// discoveredKeys is a keySource that fetches an issuer's keys through OIDC discovery on first use,
+// and caches them.
 type discoveredKeys struct {
 	issuer string
 	now    func() time.Time
@@ -34,7 +35,7 @@ type discoveredKeys struct {
 
 // fetchedKeys is the outcome of the latest fetch.
 type fetchedKeys struct {
-	set       *keySet // the last good one
+	set       *keySet // from the last fetch that succeeded
 	err       error
 	staleAt   time.Time
 	nextFetch time.Time
@@ -60,7 +61,8 @@ func (d *discoveredKeys) refresh() {
 	d.update()
 }
 
-// update keeps the keys that it has if the issuer is away.
+// update fetches the keys, unless the last fetch was too recent. If the fetch fails, the cached
+// keys stay in use.
 func (d *discoveredKeys) update() {
 	next := *cmp.Or(d.latest.Load(), &fetchedKeys{})
 	if d.now().Before(next.nextFetch) {

@@ -24,10 +24,11 @@ type keySet struct {
 	empty   bool
 }
 
-var errNoUsableKey = errors.New("the key set holds no key that can be used")
+var errNoUsableKey = errors.New("the key set contains no key that can be used")
 
-// parseKeys skips the keys that it does not understand (RFC 7517, section 5). A set
-// with nothing else is still a set: its issuer has withdrawn the keys that it had.
+// parseKeys reads a JSON Web Key Set, and skips the keys that it does not understand (RFC 7517,
+// section 5). A set with no usable key is not an error here. It must replace the earlier set,
+// because the issuer has withdrawn those keys.
 func parseKeys(data []byte) (*keySet, error) {
 	var published struct {
 		Keys []json.RawMessage `json:"keys"`
@@ -55,22 +56,24 @@ func parseKeys(data []byte) (*keySet, error) {
 
 // keySource follows an issuer's keys as they change.
 type keySource interface {
-	// current returns the last good set, or nil, and why the latest reading failed. It does not wait.
+	// current returns the last key set that was read successfully, or nil, and the error of the
+	// latest read. It does not block.
 	current() (*keySet, error)
-	// refresh is for a token that the current set cannot verify. It may wait for the issuer.
+	// refresh is called when the current set has no key for a token. It may wait for the issuer.
 	refresh()
 }
 
-// fileKeys follows a file. A broken edit leaves the last good keys.
+// fileKeys is a keySource that watches a file. After a broken edit, the last good keys stay in use.
 type fileKeys struct{ file *config.Watched[*keySet] }
 
 func (f fileKeys) current() (*keySet, error) { return f.file.Get() }
 func (fileKeys) refresh()                    {}
 
-// errNoKeys means that a token could not be judged, not that it is bad.
+// errNoKeys means that a token could not be checked. The token may still be valid.
 var errNoKeys = errors.New("the issuer's keys are not available")
 
-// issuerKeys are one issuer's keys. They log each change in how reading them goes.
+// issuerKeys provides one issuer's keys. It logs when reading them starts to fail or recovers, and
+// when the skipped keys change.
 type issuerKeys struct {
 	source keySource
 	log    *slog.Logger
@@ -106,11 +109,12 @@ func (k *issuerKeys) report(was, now keyState) {
 	case now.failure == "":
 		k.log.Info("an issuer's keys can be read again")
 	default:
-		k.log.Error("an issuer's keys could not be refreshed; any that were read before go on verifying", "error", now.failure)
+		k.log.Error("an issuer's keys could not be refreshed; any keys that were read earlier stay in use", "error", now.failure)
 	}
 }
 
-// find returns a token's key, and a function that reports whether the issuer's keys are still the same.
+// find returns the key that verifies a token, and a function that reports whether the issuer's key
+// set is still the same.
 func (k *issuerKeys) find(token *jwt.Token) (key any, unchanged func() bool, err error) {
 	set, _ := k.current()
 	if set != nil {
@@ -126,7 +130,7 @@ func (k *issuerKeys) find(token *jwt.Token) (key any, unchanged func() bool, err
 	return key, func() bool { now, _ := k.current(); return now == set }, err
 }
 
-// KeyFailures says of each issuer whether the latest reading of its keys has failed.
+// KeyFailures reports, for each issuer, whether the latest read of its keys failed.
 func (v *Verifier) KeyFailures() map[string]bool {
 	failing := map[string]bool{}
 	for issuer, keys := range v.keys {

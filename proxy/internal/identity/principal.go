@@ -1,8 +1,8 @@
-// Package identity says who is calling: it verifies the tokens of issuers and of
-// the gateway itself, and issues delegated tokens that can only narrow.
+// Package identity establishes who is calling. It verifies tokens from issuers and from the gateway
+// itself, and issues delegated tokens, which never allow more than their parent token.
 //
-// An agent's caller is a Principal and a console's is a Person. No token can be
-// both, which is why an agent can never approve.
+// A caller of the agents' API is a Principal, and a caller of the console is a Person. No token is
+// valid as both, which is why an agent can never approve.
 package identity
 
 import (
@@ -11,7 +11,7 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// User is someone at an issuer. Two are the same person only if all three match.
+// User is an account at an issuer. Two Users are the same person only if all three fields match.
 type User struct {
 	Issuer  string `json:"issuer"`
 	Subject string `json:"subject"`
@@ -34,7 +34,7 @@ type Principal struct {
 	Roles       []string         `json:"roles,omitempty"`
 	Scopes      []string         `json:"scopes"`
 	TokenClaims exactjson.Object `json:"claims,omitempty"`
-	Tokens      []Token          `json:"tokens"` // the issuer's first, this one last
+	Tokens      []Token          `json:"tokens"` // the delegation chain, from the issuer's token to the presented one
 	Expires     time.Time        `json:"expires"`
 	Bounds
 }
@@ -42,7 +42,7 @@ type Principal struct {
 // Token is one link in a chain of delegation.
 type Token struct {
 	ID      string `json:"id"`
-	Agent   string `json:"agent,omitempty"` // none for a user's own token
+	Agent   string `json:"agent,omitempty"` // empty for a user's own token
 	Issued  int64  `json:"issued"`          // Unix milliseconds; 0 if the issuer does not say
 	HasTask bool   `json:"task,omitempty"`
 }
@@ -53,7 +53,7 @@ func (p *Principal) Token() Token { return p.Tokens[len(p.Tokens)-1] }
 // Agent returns the agent that is calling.
 func (p *Principal) Agent() string { return p.Token().Agent }
 
-// Agents returns the chain of agents, the first to be delegated to first.
+// Agents returns the agents of the delegation chain, from the first to the current one.
 func (p *Principal) Agents() []string {
 	var agents []string
 	for _, token := range p.Tokens {
@@ -64,11 +64,11 @@ func (p *Principal) Agents() []string {
 	return agents
 }
 
-// Caller names a tenant, subject and agent: whose an operation or a key is.
+// Caller returns a key for the user and the current agent. Operations and dedupe keys belong to it.
 func (p *Principal) Caller() string { return exactjson.Key(p.Issuer, p.Subject, p.Tenant, p.Agent()) }
 
-// Delegation names a subject and its first agent. Counters kept under it are
-// not reset by a new exchange, nor by handing work to another agent.
+// Delegation returns a key for the subject and the first agent of the chain. Counters under this
+// key are not reset by a new exchange, nor by handing work to another agent.
 func (p *Principal) Delegation() string { return exactjson.Key(p.Issuer, p.Subject, p.Agents()[0]) }
 
 // TaskID returns the id of the principal's task, or "".
@@ -79,7 +79,7 @@ func (p *Principal) TaskID() string {
 	return p.Task.ID
 }
 
-// TaskKey names a subject's task.
+// TaskKey returns a key for the subject and its task.
 func (p *Principal) TaskKey() string { return exactjson.Key(p.Issuer, p.Subject, p.TaskID()) }
 
 // Value returns the principal as policies and expressions see it.

@@ -8,17 +8,18 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// Revocation names tokens: one with its descendants, or all those of a task, a
-// subject or an agent that were issued before it.
+// Revocation says which tokens to revoke. It names either one token, together with the tokens
+// exchanged from it, or all tokens of a task, a subject or an agent that were issued before the
+// revocation.
 type Revocation struct {
-	Token   string `json:"token,omitempty"` // an id
+	Token   string `json:"token,omitempty"` // the token's id, not the token itself
 	Task    string `json:"task,omitempty"`
 	Subject string `json:"subject,omitempty"`
-	Issuer  string `json:"issuer,omitempty"` // of Subject; left out, any
+	Issuer  string `json:"issuer,omitempty"` // the issuer of Subject; empty means any issuer
 	Agent   string `json:"agent,omitempty"`
 }
 
-// Check reports a revocation that does not name exactly one thing.
+// Check returns an error unless the revocation names exactly one token, task, subject or agent.
 func (r Revocation) Check() error {
 	named := 0
 	for _, name := range []string{r.Token, r.Task, r.Subject, r.Agent} {
@@ -30,9 +31,9 @@ func (r Revocation) Check() error {
 	case named != 1 || (r.Issuer != "" && r.Subject == ""):
 		return errors.New("name exactly one of token, task, subject and agent")
 	case strings.HasPrefix(strings.TrimPrefix(r.Token, "Bearer "), "eyJ") && strings.Count(r.Token, ".") >= 2:
-		return errors.New("a token is named by its id (its jti, or token_id in the audit), not by itself")
+		return errors.New("give the token's id (its jti, or token_id in the audit log), not the token itself")
 	case !isName(r.Token+r.Task+r.Subject+r.Agent, maxSubject) || len(r.Issuer) > maxSubject:
-		return errors.New("a name is at most 512 bytes of plain text; a token is named by its id, not by itself")
+		return errors.New("a name must be at most 512 bytes of plain text; for a token, give its id, not the token itself")
 	}
 	return nil
 }
@@ -40,8 +41,9 @@ func (r Revocation) Check() error {
 // Key returns a short name for what is revoked.
 func (r Revocation) Key() string { return exactjson.Key(r.Token, r.Task, r.Subject, r.Issuer, r.Agent) }
 
-// Revocable returns each revocation that would end the principal, with the
-// moment from which it must date to do so.
+// Revocable returns every revocation that could apply to the principal. Each applies only if it was
+// made at or after the time given for it, which is when the first token that it covers was issued.
+// A revocation by token id applies whenever it was made.
 func (p *Principal) Revocable() map[Revocation]time.Time {
 	first := time.UnixMilli(p.Tokens[0].Issued)
 	since := map[Revocation]time.Time{{Subject: p.Subject}: first, {Subject: p.Subject, Issuer: p.Issuer}: first}

@@ -22,16 +22,16 @@ import (
 const (
 	// Leeway is how far an issuer's clock may be from the gateway's.
 	Leeway = 5 * time.Second
-	// MaxTokenBytes bounds a token that is presented or issued.
+	// MaxTokenBytes is the maximum size of a token that is presented or issued.
 	MaxTokenBytes = 32 << 10
 
 	cacheSize   = 8192
-	cachedBytes = 4 << 10 // of the longest token that is kept
+	cachedBytes = 4 << 10 // longer tokens are not cached
 	cacheLife   = 30 * time.Second
 )
 
-// Verifier checks signatures, lifetimes and audiences. Revocation is state, and
-// the gate checks it on every call.
+// Verifier checks the signatures, lifetimes and audiences of tokens. It does not check revocations.
+// Those are in the store, and the gate checks them on every call.
 type Verifier struct {
 	config *config.Config
 	ring   *keys.Ring
@@ -41,16 +41,17 @@ type Verifier struct {
 	cache  *lru.Cache[[sha256.Size]byte, cached] // by the token's hash
 
 	mu    sync.Mutex
-	ahead map[string]time.Duration // by issuer; at most Leeway
+	ahead map[string]time.Duration // how far each issuer's clock was seen to be ahead; at most Leeway
 }
 
 type cached struct {
-	principal *Principal
-	until     time.Time
-	keyStands func() bool
+	principal  *Principal
+	until      time.Time
+	keyTrusted func() bool
 }
 
-// New reads the issuers' key files. Discovery waits for the first token.
+// New returns a Verifier. It reads the issuers' key files now, but leaves an issuer's OIDC
+// discovery until its first token arrives.
 func New(c *config.Config, ring *keys.Ring, now func() time.Time, log *slog.Logger) (*Verifier, error) {
 	v := &Verifier{config: c, ring: ring, now: now, name: "urn:countersign:" + c.Environment, keys: map[string]*issuerKeys{}}
 	v.ahead = map[string]time.Duration{}
@@ -75,11 +76,11 @@ func invalid(why error) error {
 	return problem.New(problem.InvalidToken, "The token is not valid: %v.", why)
 }
 
-// Agent verifies a token at the agents' listener: a delegated one, or the
-// issuer's own in the hands of a direct agent.
+// Agent verifies a token at the agents' listener. It must be a delegated token, or an issuer's
+// token whose client is a direct agent.
 func (v *Verifier) Agent(token string) (*Principal, error) {
 	now, key := v.now(), sha256.Sum256([]byte(token))
-	if hit, ok := v.cache.Get(key); ok && now.Before(hit.until) && now.Before(hit.principal.Expires) && hit.keyStands() {
+	if hit, ok := v.cache.Get(key); ok && now.Before(hit.until) && now.Before(hit.principal.Expires) && hit.keyTrusted() {
 		return hit.principal, nil
 	}
 	p, c, err := v.principal(token)
@@ -97,7 +98,7 @@ func (v *Verifier) Agent(token string) (*Principal, error) {
 		return nil, invalid(errors.New("its issuer or agent is no longer trusted"))
 	}
 	if len(token) <= cachedBytes {
-		v.cache.Add(key, cached{p, now.Add(cacheLife), c.keyStands})
+		v.cache.Add(key, cached{p, now.Add(cacheLife), c.keyTrusted})
 	}
 	return p, nil
 }
@@ -114,11 +115,11 @@ func (v *Verifier) Parent(token string) (*Principal, error) {
 	return p, nil
 }
 
-// ErrNotOurs means that a token is an issuer's, so only the issuer can take it back.
+// ErrNotOurs means that a token came from an issuer, so only that issuer can revoke it.
 var ErrNotOurs = errors.New("the token was not issued by this gateway")
 
-// Issued verifies one of the gateway's own tokens, even an expired one: the
-// operations that it proposed may still be waiting.
+// Issued verifies one of the gateway's own tokens, so that it can be revoked. It accepts an expired
+// token, because operations that were proposed with it may still be waiting.
 func (v *Verifier) Issued(token string) (*Principal, error) {
 	c, err := v.verify(token, jwt.WithoutClaimsValidation())
 	switch {
@@ -130,7 +131,7 @@ func (v *Verifier) Issued(token string) (*Principal, error) {
 	return delegated(c.values)
 }
 
-// Knows reports whether the operator's file still trusts everyone behind a principal.
+// Knows reports whether the config file still lists the principal's issuer, tenant and agents.
 func (v *Verifier) Knows(p *Principal) bool {
 	issuer := v.issuer(p.Issuer)
 	return issuer != nil && issuer.SpeaksFor(p.Tenant) && !slices.ContainsFunc(p.Agents(), func(name string) bool {
@@ -155,11 +156,13 @@ func (v *Verifier) Person(token string) (*Person, error) {
 	return PersonFrom(c.issuer, c.values)
 }
 
-// forAgents also takes the gateway's own URL, which MCP clients ask for (RFC 8707).
+// forAgents reports whether a token's audience is the agents' listener. Besides the configured
+// audience, it accepts the gateway's own URL, which MCP clients ask for (RFC 8707).
 func (v *Verifier) forAgents(c tokenClaims) bool {
 	return slices.ContainsFunc(c.audience(), func(audience string) bool {
 		public := v.config.PublicURL.Agents
-		return audience == c.issuer.Audience || (public != "" && (strings.TrimSuffix(audience, "/") == public || audience == public+"/countersign/mcp"))
+		return audience == c.issuer.Audience ||
+			(public != "" && (strings.TrimSuffix(audience, "/") == public || audience == public+"/countersign/mcp"))
 	})
 }
 
@@ -196,7 +199,8 @@ func (v *Verifier) principal(token string) (p *Principal, c tokenClaims, err err
 	}
 	link := Token{ID: c.text(nil, "jti"), HasTask: p.Task != nil}
 	if link.ID == "" {
-		// Without the signature, of which ECDSA allows two spellings.
+		// Derive the id from the token without its signature. Anyone can turn an ECDSA signature into a
+		// second valid one, which must not give the token a new id.
 		link.ID = exactjson.Key(token[:strings.LastIndexByte(token, '.')])
 	}
 	if issued, _ := jwt.MapClaims(c.values).GetIssuedAt(); issued != nil {
@@ -207,8 +211,9 @@ func (v *Verifier) principal(token string) (p *Principal, c tokenClaims, err err
 	return p, c, nil
 }
 
-// byOwnClock corrects an issuer's time by the most that its clock has been seen
-// to run ahead. Otherwise a token could seem newer than its own revocation.
+// byOwnClock converts an issuer's time to the gateway's clock, by subtracting the most that the
+// issuer's clock has been seen to run ahead. Otherwise a token could seem newer than its own
+// revocation.
 func (v *Verifier) byOwnClock(issuer string, issued time.Time) time.Time {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -216,8 +221,8 @@ func (v *Verifier) byOwnClock(issuer string, issued time.Time) time.Time {
 	return issued.Add(-v.ahead[issuer])
 }
 
-// verify checks a signature and a lifetime. The issuer of its result is nil for
-// the gateway's own tokens.
+// verify checks a token's signature and lifetime. In the result, issuer is nil if the token is one
+// of the gateway's own.
 func (v *Verifier) verify(token string, options ...jwt.ParserOption) (tokenClaims, error) {
 	if token == "" {
 		return tokenClaims{}, errors.New("there is no bearer token")
@@ -229,7 +234,7 @@ func (v *Verifier) verify(token string, options ...jwt.ParserOption) (tokenClaim
 	_, err := jwt.ParseWithClaims(token, values, func(parsed *jwt.Token) (key any, err error) {
 		name, _ := values.GetIssuer()
 		if c.issuer = v.issuer(name); c.issuer != nil {
-			key, c.keyStands, err = v.keys[name].find(parsed)
+			key, c.keyTrusted, err = v.keys[name].find(parsed)
 			return key, err
 		}
 		if name != v.name {
@@ -237,7 +242,7 @@ func (v *Verifier) verify(token string, options ...jwt.ParserOption) (tokenClaim
 		}
 		id, _ := parsed.Header["kid"].(string)
 		if key := v.ring.Find(keys.Token, id); key != nil {
-			c.keyStands = func() bool { return v.ring.Find(keys.Token, id) != nil }
+			c.keyTrusted = func() bool { return v.ring.Find(keys.Token, id) != nil }
 			return key.Public(), nil
 		}
 		return nil, ErrKeyGone
@@ -246,16 +251,19 @@ func (v *Verifier) verify(token string, options ...jwt.ParserOption) (tokenClaim
 		jwt.WithExpirationRequired(), jwt.WithIssuedAt(), jwt.WithLeeway(Leeway), jwt.WithTimeFunc(v.now),
 		jwt.WithJSONNumber(), jwt.WithStrictDecoding())...)
 	if c.values = values; err == nil && values["cnf"] != nil {
-		// Whoever stole such a token must not be able to use it here (RFC 9449, 7.2; RFC 8705, 3).
+		// The gateway does not check proof of possession, so accepting a key-bound token would let a
+		// thief use it (RFC 9449, 7.2; RFC 8705, 3).
 		return c, errors.New("it is bound to a key (cnf), and the gateway takes only bearer tokens")
 	}
 	return c, reword(err)
 }
 
-// ErrKeyGone marks a token in the gateway's name whose key it does not have, or no longer has.
+// ErrKeyGone means that a token names the gateway as its issuer, but the gateway does not have its
+// signing key, or no longer has it.
 var ErrKeyGone = errors.New("its key is not known")
 
-// reword keeps the library's text, which can quote the token, out of replies.
+// reword replaces the JWT library's error with a fixed message. The library's text can quote the
+// token, so it must stay out of replies.
 func reword(err error) error {
 	switch {
 	case err == nil, errors.Is(err, errNoKeys):
