@@ -1,5 +1,5 @@
-// Package agentapi is the agents' listener. Its doors only translate: they make a
-// gate.Call of a request, and an HTTP reply of what the gate answers.
+// Package agentapi serves the HTTP API for agents. Its handlers, called doors, decide nothing: they
+// translate a request into a gate.Call, and the gate's answer into an HTTP reply.
 package agentapi
 
 import (
@@ -30,7 +30,10 @@ var errNoRoute = problem.New(problem.NotFound, "There is no such route.")
 // New returns the listener's handler.
 func New(g *gate.Gate, ring *keys.Ring) *API {
 	limits := g.Config.Limits
-	a := &API{Menu: newMenu(), gate: g, mux: http.NewServeMux(), throttle: throttle.New(limits.ConcurrentCalls, limits.CallsPerSecond, limits.BodyBytes)}
+	a := &API{
+		Menu: newMenu(), gate: g, mux: http.NewServeMux(),
+		throttle: throttle.New(limits.ConcurrentCalls, limits.CallsPerSecond, limits.BodyBytes),
+	}
 	a.Handle("GET /countersign/tools", a.Authenticated(a.listTools))
 	a.Handle("POST /countersign/tools/{name}", a.Authenticated(a.callTool))
 	for _, builtin := range a.Menu.builtins {
@@ -52,8 +55,9 @@ func New(g *gate.Gate, ring *keys.Ring) *API {
 // Handle adds a route under /countersign/ or /.well-known/.
 func (a *API) Handle(pattern string, handler http.HandlerFunc) { a.mux.Handle(pattern, handler) }
 
-// ServeHTTP keeps the tools' routes, and unclean paths, away from the mux,
-// which would answer those with a redirect.
+// ServeHTTP sends the gateway's own paths to the mux, and treats every other path as a tool's
+// route. A path that is not canonical, such as one with "..", never reaches the mux, which would
+// answer it with a redirect.
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p := r.URL.Path
 	if (strings.HasPrefix(p, "/countersign/") || strings.HasPrefix(p, "/.well-known/")) && path.Clean(p) == p {
@@ -63,16 +67,18 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	a.Authenticated(a.callRoute)(w, r)
 }
 
-// Door handles a request of an identified agent. It answers, or returns an error.
+// Door handles a request from an authenticated agent. It either writes a reply or returns an error.
 type Door func(http.ResponseWriter, *http.Request, *gate.Session) error
 
-// Authenticated identifies the caller before anything else is read.
+// Authenticated wraps a Door, so that the caller's token is verified and the call is throttled
+// before anything else in the request is read.
 func (a *API) Authenticated(door Door) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		token := httpio.Bearer(r)
 		caller, err := a.gate.Verifier.Agent(token)
 		if err == nil {
-			err = a.admit(throttle.Caller{Tenant: caller.Tenant, Issuer: caller.Issuer, Subject: caller.Subject, Agent: caller.Agents()[0]}, r, func(r *http.Request) error {
+			who := throttle.Caller{Tenant: caller.Tenant, Issuer: caller.Issuer, Subject: caller.Subject, Agent: caller.Agents()[0]}
+			err = a.admit(who, r, func(r *http.Request) error {
 				session, err := a.gate.Open(r.Context(), caller, httpio.RequestID(w))
 				if err != nil {
 					return err
@@ -87,8 +93,8 @@ func (a *API) Authenticated(door Door) http.HandlerFunc {
 	}
 }
 
-// challenge tells an OAuth client what it lacks (RFC 6750), and where to learn
-// how to get it (RFC 9728).
+// challenge sets the WWW-Authenticate header. It tells an OAuth client which token or scope is
+// missing (RFC 6750), and where to find the metadata that says how to get it (RFC 9728).
 func (a *API) challenge(w http.ResponseWriter, r *http.Request, p *problem.Problem, hasToken bool) {
 	challenge := fmt.Sprintf("Bearer resource_metadata=%q", a.metadataURL(r))
 	switch {

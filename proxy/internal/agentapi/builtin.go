@@ -22,7 +22,7 @@ properties:
   operation_id: {type: string, description: The operation_id in the result of an earlier call.}
 `
 
-// Builtin is one of the gateway's own tools, with which a model follows an operation.
+// Builtin is one of the gateway's own tools, with which a model checks or cancels an operation.
 type Builtin struct {
 	Definition
 
@@ -33,7 +33,9 @@ type Builtin struct {
 func builtins() []*Builtin {
 	get := newBuiltin(catalog.GetOperation, catalog.Read,
 		"Find out what became of a call that was held or not yet final. Only the state succeeded means that it was done.",
-		operationArgs+fmt.Sprintf("  wait_seconds: {type: number, minimum: 0, description: 'Wait this long, %.0f at most, for the state to change.'}", gate.MaxWait.Seconds()))
+		operationArgs+fmt.Sprintf(
+			"  wait_seconds: {type: number, minimum: 0, description: 'Wait this long, %.0f at most, for the state to change.'}",
+			gate.MaxWait.Seconds()))
 	get.run = func(ctx context.Context, s *gate.Session, id string, args exactjson.Object) (*operation.View, error) {
 		asked, _ := args["wait_seconds"].(json.Number)
 		seconds, _ := asked.Float64() // 0 if it was left out
@@ -51,12 +53,13 @@ func newBuiltin(name string, risk catalog.Risk, description, schema string) *Bui
 	var report yamlfile.Report
 	args := argument.Compile(yamlfile.Parse(name, []byte(schema), &report), nil, true)
 	if err := report.Err(); err != nil {
-		panic(err) // the schemas are this file's
+		panic(err) // the schemas are fixed in this file, so an error is a bug
 	}
 	return &Builtin{Definition: Definition{name, description, risk, exactjson.Encode(args.Published)}, args: args}
 }
 
-// Call shapes the arguments as any tool's are, and returns the operation that they name.
+// Call cleans the arguments as for any other tool, runs the built-in tool, and returns the
+// operation that the arguments name.
 func (b *Builtin) Call(ctx context.Context, s *gate.Session, parts ...exactjson.Object) (*operation.View, error) {
 	if err := memory.Reserve(ctx, b.args.Cost(parts...)); err != nil {
 		return nil, err

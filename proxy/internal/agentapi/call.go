@@ -18,7 +18,7 @@ import (
 
 const maxIdempotencyKey = 255
 
-// callRoute is the door in the legacy API's own shape.
+// callRoute is the door for a call to a tool's own HTTP route, which imitates the shop's API.
 func (a *API) callRoute(w http.ResponseWriter, r *http.Request, s *gate.Session) error {
 	tool, inPath := s.Catalog.Match(r.Method, r.URL.EscapedPath())
 	if tool == nil {
@@ -27,7 +27,7 @@ func (a *API) callRoute(w http.ResponseWriter, r *http.Request, s *gate.Session)
 	return a.call(w, r, s, tool.Name, inPath)
 }
 
-// callTool is the door for a call by name.
+// callTool is the door for a call that names its tool: POST /countersign/tools/{name}.
 func (a *API) callTool(w http.ResponseWriter, r *http.Request, s *gate.Session) error {
 	return a.call(w, r, s, r.PathValue("name"), nil)
 }
@@ -61,7 +61,7 @@ func (a *API) call(w http.ResponseWriter, r *http.Request, s *gate.Session, tool
 	return nil
 }
 
-// arguments returns the parts of a request that carry them.
+// arguments returns the arguments from the three parts of a request: its path, query and body.
 func (a *API) arguments(r *http.Request, inPath url.Values) ([]exactjson.Object, error) {
 	limits := a.gate.Config.Limits
 	parts := make([]exactjson.Object, 3)
@@ -81,8 +81,9 @@ func (a *API) arguments(r *http.Request, inPath url.Values) ([]exactjson.Object,
 	case media == httpio.JSONType:
 		parts[2], err = httpio.Object(r.Context(), data, limits.JSON())
 		return parts, err
-	case data[0] == '{': // what curl -d sends unless it is told the type
-		return nil, problem.New(problem.UnsupportedMediaType, "The body is JSON, but its Content-Type is a form's. Send it as %s.", httpio.JSONType)
+	case data[0] == '{': // curl -d labels JSON as a form, unless it is given a Content-Type
+		return nil, problem.New(problem.UnsupportedMediaType,
+			"The body is JSON, but its Content-Type says that it is a form. Send it as %s.", httpio.JSONType)
 	}
 	parts[2], err = a.form(r.Context(), string(data))
 	return parts, err
@@ -95,7 +96,8 @@ func (a *API) form(ctx context.Context, encoded string) (exactjson.Object, error
 	return argument.Form(encoded, a.gate.Config.Limits.JSON())
 }
 
-// IdempotencyKey reads the header, which arrives quoted or bare.
+// IdempotencyKey returns the value of the Idempotency-Key header, or "" if there is none. Clients
+// send the value with or without double quotes.
 func IdempotencyKey(header http.Header) (string, error) {
 	var keys []string
 	for _, value := range header.Values("Idempotency-Key") {
@@ -107,7 +109,8 @@ func IdempotencyKey(header http.Header) (string, error) {
 	switch keys = slices.Compact(keys); {
 	case len(keys) == 0:
 		return "", nil
-	case len(keys) > 1 || keys[0] == "" || len(keys[0]) > maxIdempotencyKey || strings.ContainsFunc(keys[0], func(r rune) bool { return r < ' ' || r > '~' }):
+	case len(keys) > 1 || keys[0] == "" || len(keys[0]) > maxIdempotencyKey ||
+		strings.ContainsFunc(keys[0], func(r rune) bool { return r < ' ' || r > '~' }):
 		return "", problem.New(problem.MalformedRequest, "Idempotency-Key must be one value of 1 to %d ASCII characters.", maxIdempotencyKey)
 	}
 	return keys[0], nil

@@ -17,10 +17,11 @@ const (
 	versionsKept = 8
 
 	mayBeHeld = "This call may be held for a person to confirm, and is then NOT done. If the result is an operation with a " +
-		"state such as held, queued, pending or unknown, do not report it as done and do not repeat it: follow it with " + catalog.GetOperation + "."
+		"state such as held, queued, pending or unknown, do not report it as done and do not repeat it: follow it with " +
+		catalog.GetOperation + "."
 )
 
-// Definition is a tool as a model is told of it, over MCP or function calling.
+// Definition describes a tool to a model, over MCP or through function calling.
 type Definition struct {
 	Name        string
 	Description string
@@ -28,7 +29,7 @@ type Definition struct {
 	Schema      json.RawMessage
 }
 
-// Menu defines the tools for models, once for each policy version.
+// Menu builds the tool definitions for models, and caches them by policy version.
 type Menu struct {
 	builtins []*Builtin
 	versions *lru.Cache[string, map[string]*Definition]
@@ -39,7 +40,7 @@ func newMenu() *Menu {
 	return &Menu{builtins: builtins(), versions: versions}
 }
 
-// For returns the tools that a caller's token and task allow, and then the gateway's own.
+// For returns the tools that a caller's token and task allow, followed by the built-in tools.
 func (m *Menu) For(s *gate.Session) []*Definition {
 	all, known := m.versions.Get(s.Catalog.Version)
 	if !known {
@@ -59,7 +60,7 @@ func (m *Menu) For(s *gate.Session) []*Definition {
 	return allowed
 }
 
-// Builtin returns the gateway's own tool of a name, or nil.
+// Builtin returns the built-in tool with the given name, or nil.
 func (m *Menu) Builtin(name string) *Builtin {
 	if i := slices.IndexFunc(m.builtins, func(b *Builtin) bool { return b.Name == name }); i >= 0 {
 		return m.builtins[i]
@@ -67,8 +68,8 @@ func (m *Menu) Builtin(name string) *Builtin {
 	return nil
 }
 
-// describe warns of a hold on every write: a budget or a token's spend can hold
-// one that no rule does.
+// describe returns a tool's description for a model. Every write gets the warning that it may be
+// held, because a budget or a token's spend limit can hold a call even when no rule does.
 func describe(tool *catalog.Tool) string {
 	description := strings.TrimSpace(tool.Description)
 	if tool.Risk == catalog.Read {
@@ -77,10 +78,10 @@ func describe(tool *catalog.Tool) string {
 	return strings.TrimSpace(description + "\n\n" + mayBeHeld)
 }
 
-// portable returns a schema that model providers accept. They refuse a whole
-// request if one tool has a combinator at its top level, so those move into the
-// description, and the arguments that they declare into the properties. Calls
-// are still checked against the original.
+// portable rewrites a schema so that model providers accept it. They refuse a whole request if one
+// tool has a combinator, such as anyOf, at the top level of its schema. So those keywords move into
+// the description, and the arguments that they declare move into the properties. Calls are still
+// validated against the original schema.
 func portable(published exactjson.Object) exactjson.Object {
 	schema, moved := maps.Clone(published), exactjson.Object{}
 	for _, keyword := range []string{"$ref", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "enum", "const"} {
@@ -91,7 +92,8 @@ func portable(published exactjson.Object) exactjson.Object {
 	}
 	if len(moved) > 0 {
 		description, _ := schema["description"].(string)
-		schema["description"] = strings.TrimSpace(description + " The arguments must also match this JSON Schema: " + string(exactjson.Encode(moved)))
+		schema["description"] = strings.TrimSpace(description + " The arguments must also match this JSON Schema: " +
+			string(exactjson.Encode(moved)))
 		schema["properties"] = allProperties(published)
 	}
 	return withoutHeaders(schema)
@@ -134,8 +136,9 @@ func allProperties(root exactjson.Object) exactjson.Object {
 	return properties
 }
 
-// withoutHeaders drops x-mcp-header, which asks a client to copy an argument into
-// a header that others would trust the gateway to have compared with the body.
+// withoutHeaders removes x-mcp-header from a schema. That keyword asks a client to copy an argument
+// into a header. Others would then trust the header, although the gateway does not compare it with
+// the body.
 func withoutHeaders(schema exactjson.Object) exactjson.Object {
 	schema = maps.Clone(schema)
 	delete(schema, "x-mcp-header")

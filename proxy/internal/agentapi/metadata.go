@@ -24,8 +24,9 @@ type resourceMetadata struct {
 	DetailsTypes         []string `json:"authorization_details_types_supported"`
 }
 
-// metadataURL names the document for the resource that a request was sent to. An
-// MCP client discards one whose `resource` is not the very URL that it called.
+// metadataURL returns the URL of the metadata document for the resource that a request was sent to.
+// The MCP endpoint has its own, because an MCP client discards a document whose `resource` is not
+// exactly the URL that it called.
 func (a *API) metadataURL(r *http.Request) string {
 	if r.URL.Path == MCPPath {
 		return a.gate.Config.PublicURL.Agents + metadataPath + MCPPath
@@ -35,8 +36,8 @@ func (a *API) metadataURL(r *http.Request) string {
 
 func (a *API) metadata(w http.ResponseWriter, r *http.Request) {
 	c := a.gate.Config
-	public, _ := url.Parse(c.PublicURL.Agents) // checked at load
-	// A client that derives the address puts the public URL's own path after the well-known one.
+	public, _ := url.Parse(c.PublicURL.Agents) // validated when the config file was loaded
+	// A client that builds this URL itself appends the public URL's path to the well-known path.
 	var resource string
 	switch strings.TrimSuffix(strings.TrimPrefix(r.URL.Path, metadataPath), "/") {
 	case "", public.Path:
@@ -57,8 +58,9 @@ func (a *API) metadata(w http.ResponseWriter, r *http.Request) {
 	httpio.JSON(w, http.StatusOK, document)
 }
 
-// directScopes are those worth asking an issuer for: clients ask for all that are
-// listed, and only a direct agent can present the token that results.
+// directScopes returns the scopes to advertise, which are the delegable scopes of direct agents.
+// Clients ask the issuer for every advertised scope, and only a direct agent can present the
+// issuer's token without an exchange.
 func (a *API) directScopes() []string {
 	var scopes []string
 	for _, agent := range a.gate.Config.Agents {

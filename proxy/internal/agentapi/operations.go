@@ -12,9 +12,10 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// operationPath is relative, so it is right by whichever name the agent came.
+// operationPath returns an operation's URL without a host, so that it is correct whichever host
+// name the agent used.
 func (a *API) operationPath(id string) string {
-	public, _ := url.Parse(a.gate.Config.PublicURL.Agents) // checked at load
+	public, _ := url.Parse(a.gate.Config.PublicURL.Agents) // validated when the config file was loaded
 	return public.Path + "/countersign/operations/" + id
 }
 

@@ -26,7 +26,8 @@ const (
 
 type oauthDoor func(http.ResponseWriter, *http.Request, *gate.Host, url.Values) error
 
-// oauth authenticates the agent's host, and answers in OAuth's own error format.
+// oauth wraps an OAuth endpoint. It authenticates the agent's host, and reports errors in OAuth's
+// own format.
 func (a *API) oauth(door oauthDoor) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		host := a.host(r, httpio.RequestID(w))
@@ -51,7 +52,8 @@ func (a *API) oauth(door oauthDoor) http.HandlerFunc {
 	}
 }
 
-// host takes the secret form-encoded, as RFC 6749 has it, or plain, as curl sends it.
+// host authenticates an agent's host by HTTP Basic, and returns nil if that fails. It accepts the
+// name and secret form-encoded, as RFC 6749 requires, or unencoded, as curl sends them.
 func (a *API) host(r *http.Request, requestID string) *gate.Host {
 	agent, secret, _ := r.BasicAuth()
 	if host := a.gate.Host(agent, secret, requestID); host != nil {
@@ -81,7 +83,7 @@ func oauthForm(r *http.Request) (url.Values, *gate.OAuthError) {
 }
 
 func (a *API) exchange(w http.ResponseWriter, r *http.Request, host *gate.Host, form url.Values) error {
-	// It is at most one object for every two bytes.
+	// Reserve memory for decoding the details. JSON has at most one object for every two bytes.
 	if err := memory.Reserve(r.Context(), int64(len(form.Get("authorization_details")))*exactjson.ObjectCost/2); err != nil {
 		return err
 	}
@@ -100,7 +102,10 @@ func (a *API) exchange(w http.ResponseWriter, r *http.Request, host *gate.Host, 
 		ExpiresIn   int64  `json:"expires_in"`
 		Scope       string `json:"scope"`
 		Details     []any  `json:"authorization_details,omitempty"`
-	}{grant.Token, accessTokenType, "Bearer", int64(grant.Life.Seconds()), strings.Join(grant.Principal.Scopes, " "), grant.Principal.Details()})
+	}{
+		grant.Token, accessTokenType, "Bearer", int64(grant.Life.Seconds()),
+		strings.Join(grant.Principal.Scopes, " "), grant.Principal.Details(),
+	})
 	return nil
 }
 

@@ -20,13 +20,14 @@ type toolView struct {
 	InputSchema exactjson.Object `json:"input_schema"`
 }
 
-// openAIFunction stands alone in the Responses API, and is wrapped in Chat Completions.
+// openAIFunction is a tool in OpenAI's format. The Responses API takes it as it is, and Chat
+// Completions takes it inside an openAITool.
 type openAIFunction struct {
 	Type        string          `json:"type,omitempty"`
 	Name        string          `json:"name"`
 	Description string          `json:"description"`
 	Parameters  json.RawMessage `json:"parameters"`
-	Strict      bool            `json:"strict"` // strict mode would make every optional argument required
+	Strict      bool            `json:"strict"` // always false: strict mode would make every optional argument required
 }
 
 type openAITool struct {
@@ -70,8 +71,8 @@ func writeTools[Tool, View any](w http.ResponseWriter, tools []Tool, view func(T
 	httpio.JSON(w, http.StatusOK, map[string][]View{"tools": views})
 }
 
-// callBuiltin lets a function-calling host post every call, whatever its name,
-// to /countersign/tools/{name}.
+// callBuiltin returns the door for a built-in tool. With it, a function-calling host can post every
+// call to /countersign/tools/{name}, whether or not the tool is built in.
 func (a *API) callBuiltin(builtin *Builtin) Door {
 	return func(w http.ResponseWriter, r *http.Request, s *gate.Session) error {
 		parts, err := a.arguments(r, nil)

@@ -18,7 +18,8 @@ func TestGoClientInEveryRevision(t *testing.T) {
 			g := gatewaytest.NewWorld(t).Start()
 			bearer := oauth2.NewClient(t.Context(), oauth2.StaticTokenSource(&oauth2.Token{AccessToken: g.Token(demo.Alice)}))
 			session, err := sdk.NewClient(&sdk.Implementation{Name: "test", Version: "1"}, nil).Connect(t.Context(),
-				&sdk.StreamableClientTransport{Endpoint: g.AgentsURL + endpoint, HTTPClient: bearer}, &sdk.ClientSessionOptions{ProtocolVersion: revision})
+				&sdk.StreamableClientTransport{Endpoint: g.AgentsURL + endpoint, HTTPClient: bearer},
+				&sdk.ClientSessionOptions{ProtocolVersion: revision})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -45,7 +46,8 @@ func TestGoClientInEveryRevision(t *testing.T) {
 			}
 			ask("get_order", map[string]any{"order_id": "O-1001"}, "total", "250.00")
 			ask("get_order", map[string]any{"order_id": "O-2001"}, "code", "denied")
-			id := ask("create_refund", map[string]any{"order_id": "O-1001", "return_id": "R-2", "amount": 25.1}, "state", "held")["operation_id"].(string)
+			refund := map[string]any{"order_id": "O-1001", "return_id": "R-2", "amount": 25.1}
+			id := ask("create_refund", refund, "state", "held")["operation_id"].(string)
 			wantWrites(t, g, 0)
 			g.Approve(demo.Supervisor, id).Is(200)
 			ask("get_operation", map[string]any{"operation_id": id, "wait_seconds": 50}, "state", "succeeded")

@@ -19,8 +19,8 @@ type doorCase struct {
 	claims                  demo.TokenClaims
 	fault                   *demo.Fault
 
-	verdict, told, reasons string // told is a code, or a state
-	writes                 int    // so far
+	verdict, told, reasons string // told is the error code or the state that the agent gets
+	writes                 int    // the shop's total, including the earlier cases
 }
 
 func doorCases() []doorCase {
@@ -31,24 +31,32 @@ func doorCases() []doorCase {
 		{name: "another tenant's order", tool: "get_order", order: "O-3001", verdict: "deny", told: "denied"},
 		{name: "no such order", tool: "get_order", order: "O-9", verdict: "deny", told: "denied"},
 		{name: "a bad id", tool: "get_order", order: "1001", verdict: "deny", told: "invalid_arguments"},
-		{name: "no scope", order: "O-1001", rest: refund("R-1", "1"), claims: demo.TokenClaims{"scope": "orders:read"}, verdict: "deny", told: "insufficient_scope"},
-		{name: "a pinned argument", order: "O-1001", rest: refund("R-1", "1") + `,"customer_id":"C-2"`, verdict: "deny", told: "denied", reasons: "pinned_mismatch"},
-		{name: "names that differ in case", order: "O-1001", rest: refund("R-1", "1") + `,"Amount":2`, verdict: "deny", told: "malformed_request"},
-		{name: "nesting past the limit", order: "O-1001", rest: `"x":` + strings.Repeat("[", 32) + strings.Repeat("]", 32), verdict: "deny", told: "too_large"},
-		{name: "a fraction that a float would lose", order: "O-1001", rest: refund("R-1", "10.000000000000000001"), verdict: "deny", told: "invalid_arguments"},
+		{name: "no scope", order: "O-1001", rest: refund("R-1", "1"), claims: demo.TokenClaims{"scope": "orders:read"},
+			verdict: "deny", told: "insufficient_scope"},
+		{name: "a pinned argument", order: "O-1001", rest: refund("R-1", "1") + `,"customer_id":"C-2"`,
+			verdict: "deny", told: "denied", reasons: "pinned_mismatch"},
+		{name: "names that differ in case", order: "O-1001", rest: refund("R-1", "1") + `,"Amount":2`,
+			verdict: "deny", told: "malformed_request"},
+		{name: "nesting past the limit", order: "O-1001", rest: `"x":` + strings.Repeat("[", 32) + strings.Repeat("]", 32),
+			verdict: "deny", told: "too_large"},
+		{name: "a fraction that a float would lose", order: "O-1001", rest: refund("R-1", "10.000000000000000001"),
+			verdict: "deny", told: "invalid_arguments"},
 		{name: "a dispute", order: "O-1003", rest: refund("R-5", "1"), verdict: "deny", told: "denied", reasons: "order_disputed"},
 		{name: "over the balance", order: "O-1001", rest: refund("R-1", "250.01"), verdict: "deny", told: "denied", reasons: "over_balance"},
-		{name: "a small refund", order: "O-1001", rest: refund("R-1", "10.25") + `,"comment":"cracked","admin":true`, verdict: "allow", writes: 1},
+		{name: "a small refund", order: "O-1001", rest: refund("R-1", "10.25") + `,"comment":"cracked","admin":true`,
+			verdict: "allow", writes: 1},
 		{name: "its repeat", order: "O-1001", rest: refund("R-1", `"10.250"`) + `,"comment":"cracked"`, verdict: "repeat", writes: 1},
 		{name: "its return, with another amount", order: "O-1001", rest: refund("R-1", "11"), verdict: "deny", told: "duplicate", writes: 1},
 		{name: "a hold", order: "O-1001", rest: refund("R-2", "20"), verdict: "hold", told: "held", reasons: "not_auto_approved", writes: 1},
 		{name: "the hold again", order: "O-1001", rest: refund("R-2", "20"), verdict: "repeat", told: "held", writes: 1},
-		{name: "several holds", order: "O-1002", rest: refund("R-3", "1500"), verdict: "hold", told: "held", reasons: "not_auto_approved large_refund budget:customer_daily", writes: 1},
-		{name: "the shop refuses", order: "O-1002", rest: refund("R-4", "5"), fault: &demo.Fault{Status: 422}, verdict: "allow", told: "upstream_refused", writes: 2},
+		{name: "several holds", order: "O-1002", rest: refund("R-3", "1500"),
+			verdict: "hold", told: "held", reasons: "not_auto_approved large_refund budget:customer_daily", writes: 1},
+		{name: "the shop refuses", order: "O-1002", rest: refund("R-4", "5"), fault: &demo.Fault{Status: 422},
+			verdict: "allow", told: "upstream_refused", writes: 2},
 	}
 }
 
-// through returns the reply, and the JSON that the agent is given.
+// through makes the call through one door. It returns the reply, and the JSON that the agent gets.
 func (c doorCase) through(g *gatewaytest.Gateway, door string) (*gatewaytest.Reply, any) {
 	token, tool := g.Token(demo.Alice, c.claims), cmp.Or(c.tool, "create_refund")
 	args := strings.TrimSuffix(`{"order_id":"`+c.order+`",`+c.rest, ",") + "}"
@@ -68,8 +76,8 @@ func (c doorCase) through(g *gatewaytest.Gateway, door string) (*gatewaytest.Rep
 	return r, r.JSON
 }
 
-// accidents are what differs between two runs through the same door.
-var accidents = regexp.MustCompile(`op_[0-9a-f]{32}|req_\w+|127\.0\.0\.1:\d+|masked:\w+|"(digest|token_id|expires_at|scope)":"[^"]*"`)
+// volatile matches the values that differ between two runs, even through the same door.
+var volatile = regexp.MustCompile(`op_[0-9a-f]{32}|req_\w+|127\.0\.0\.1:\d+|masked:\w+|"(digest|token_id|expires_at|scope)":"[^"]*"`)
 
 func TestEveryDoorDecidesAndAuditsAlike(t *testing.T) {
 	t.Parallel()
@@ -85,7 +93,8 @@ func TestEveryDoorDecidesAndAuditsAlike(t *testing.T) {
 				r, body := c.through(g, door)
 				wantWrites(t, g, c.writes)
 				d, code := g.Decision(r), column([]any{body}, "code")[0]
-				if told := cmp.Or(code, column([]any{body}, "state")[0]); d.Verdict != c.verdict || told != c.told || (c.reasons != "" && strings.Join(d.Reasons, " ") != c.reasons) {
+				told := cmp.Or(code, column([]any{body}, "state")[0])
+				if d.Verdict != c.verdict || told != c.told || (c.reasons != "" && strings.Join(d.Reasons, " ") != c.reasons) {
 					t.Errorf("the audit has %s %q, and the agent got %s", d.Verdict, d.Reasons, r)
 				}
 				if door == "mcp" && r.Status == 200 && (r.Text("result.isError") == "true") != (code != "") {
@@ -96,7 +105,7 @@ func TestEveryDoorDecidesAndAuditsAlike(t *testing.T) {
 					records[i].Time = time.Time{}
 				}
 				logged, _ := json.Marshal(records)
-				got := accidents.ReplaceAllString(string(exactjson.Encode(body))+"\n"+string(logged), "_")
+				got := volatile.ReplaceAllString(string(exactjson.Encode(body))+"\n"+string(logged), "_")
 				if first[c.name] = cmp.Or(first[c.name], got); got != first[c.name] {
 					t.Errorf("this door gave\n%s\nand the route gave\n%s", got, first[c.name])
 				}

@@ -29,7 +29,7 @@ func call(g *gatewaytest.Gateway, token, tool, args string) *gatewaytest.Reply {
 	return post(g, token, message(1, tool, args))
 }
 
-// column returns what each object of a list has at a dotted path.
+// column returns the value at a dotted path in each object of a list, as text.
 func column(list any, path string) []string {
 	var texts []string
 	items, _ := list.([]any)

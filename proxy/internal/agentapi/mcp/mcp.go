@@ -1,13 +1,13 @@
-// Package mcp is the door for the Model Context Protocol: stateless streamable
-// HTTP, for every revision that the official SDK speaks.
+// Package mcp is the door for the Model Context Protocol. It serves stateless streamable HTTP, in
+// every protocol revision that the official SDK supports.
 //
-// The SDK does the protocol and nothing else. One SDK server serves all callers
-// and knows none of the catalog: listing and calling are answered from the
-// request's gate.Session, so a call costs the same however many tools there are.
+// The SDK handles only the protocol. One SDK server serves all callers and knows nothing of the
+// catalog. Tools are listed and called through the request's gate.Session, so a call costs the same
+// however many tools there are.
 //
-// One HTTP request is one JSON-RPC message, and so at most one call. The SDK's
-// reply is kept back until that call is in the audit, whether the gate decided
-// it or the SDK turned it away.
+// One HTTP request carries one JSON-RPC message, and so at most one call. The SDK's reply is
+// buffered until that call is in the audit log, whether the gate decided the call or the SDK
+// rejected it.
 package mcp
 
 import (
@@ -44,14 +44,15 @@ type door struct {
 	protocol http.Handler
 }
 
-// exchange is one HTTP request, as the SDK's goroutine sees it.
+// exchange is the state of one HTTP request, shared with the SDK's goroutine.
 type exchange struct {
-	ctx     context.Context // the request's own, which ends when the caller leaves
+	ctx     context.Context // the HTTP request's context, which ends when the caller disconnects
 	session *gate.Session
 	header  http.Header
 
-	// taken is set by whoever accounts for the call. The SDK may still reach a
-	// handler after a caller has left and the request has been audited as refused.
+	// taken is set by whichever comes first: the tool handler, which runs the call, or serve, which
+	// audits it as refused. The flag is needed because the SDK may still run the handler after the
+	// caller has disconnected and serve has audited the refusal.
 	taken atomic.Bool
 	// challenge is a refusal that an OAuth client must see as an HTTP status.
 	challenge atomic.Pointer[problem.Problem]
@@ -61,13 +62,13 @@ type exchangeKey struct{}
 
 // Mount adds the door to the agents' listener.
 func Mount(agents *agentapi.API, c *config.Config, log *slog.Logger) {
-	public, _ := url.Parse(c.PublicURL.Agents) // checked at load
+	public, _ := url.Parse(c.PublicURL.Agents) // validated when the config file was loaded
 	d := &door{limits: c.Limits, public: public, menu: agents.Menu, log: log}
 	server := d.newServer()
 	d.protocol = sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, &sdk.StreamableHTTPOptions{
 		Stateless: true, JSONResponse: true,
-		DisableLocalhostProtection: true, // it would refuse a sidecar; checkSource does its work
-		MaxRequestBodyBytes:        -1,   // the body has been read, within its limit
+		DisableLocalhostProtection: true, // it would refuse a sidecar proxy; checkSource replaces it
+		MaxRequestBodyBytes:        -1,   // readMessage has already enforced the size limit
 	})
 	serve := agents.Authenticated(d.serve)
 	agents.Handle(agentapi.MCPPath, func(w http.ResponseWriter, r *http.Request) {
@@ -95,7 +96,7 @@ func (d *door) serve(w http.ResponseWriter, r *http.Request, s *gate.Session) er
 	d.protocol.ServeHTTP(reply, inner)
 
 	if m.method == methodCall && !x.taken.Swap(true) {
-		err := s.Refuse(r.Context(), m.tool, problem.New(problem.MalformedRequest, "The call breaks the protocol."))
+		err := s.Refuse(r.Context(), m.tool, problem.New(problem.MalformedRequest, "The call is not a valid MCP request."))
 		if !problem.Is(err, problem.MalformedRequest) {
 			return err
 		}
@@ -111,8 +112,8 @@ const (
 	methodList = "tools/list"
 	methodCall = "tools/call"
 
-	// anyTool is the one tool that the SDK knows. Every call is renamed to it, so
-	// that the SDK finishes the result for the caller's revision.
+	// anyTool is the only tool that is registered with the SDK. Every call is renamed to it, so that
+	// the call goes through the SDK, which adapts the result to the caller's protocol revision.
 	anyTool = "call"
 )
 
@@ -136,13 +137,14 @@ func (d *door) newServer() *sdk.Server {
 	return server
 }
 
-// private keeps a shared cache from giving one caller's tools to another.
+// private marks a result as private, so that a shared cache cannot give one caller's tools to
+// another.
 func private() sdk.Cacheable { return sdk.Cacheable{CacheScope: "private"} }
 
 func (d *door) route(next sdk.MethodHandler) sdk.MethodHandler {
 	return func(ctx context.Context, method string, request sdk.Request) (result sdk.Result, err error) {
 		x := ctx.Value(exchangeKey{}).(*exchange)
-		defer func() { // this goroutine is the SDK's, where a panic would end the process
+		defer func() { // the SDK started this goroutine, and a panic in it would crash the process
 			if cause := recover(); cause != nil {
 				d.log.Error("a request panicked", "request_id", x.session.RequestID, "error", fmt.Sprint(cause), "stack", string(debug.Stack()))
 				result, err = nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "The gateway failed. The outcome is not known."}

@@ -14,8 +14,8 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// message is a body that every parser reads alike: one JSON object, with no
-// repeated key, invalid UTF-8 or trailing data.
+// message is a request body that every JSON parser reads in the same way: one object, with no
+// duplicate key, invalid UTF-8 or trailing data.
 type message struct {
 	body   []byte
 	method string
@@ -38,7 +38,8 @@ func parseMessage(ctx context.Context, body []byte) (message, error) {
 	if bytes.HasPrefix(bytes.TrimSpace(m.body), []byte("[")) {
 		return m, problem.New(problem.MalformedRequest, "JSON-RPC batches are not accepted. Send one message in each request.")
 	}
-	// The operator's limits apply to the arguments, so that they mean the same at every door.
+	// The envelope gets generous limits. The configured limits are applied later, to the arguments
+	// alone, so that they mean the same at every door.
 	envelope, err := httpio.Object(ctx, body, exactjson.Generous)
 	if err != nil {
 		return m, err
@@ -47,14 +48,15 @@ func parseMessage(ctx context.Context, body []byte) (message, error) {
 	raw, _ := envelope["params"].(exactjson.Raw)
 	params, _ := raw.Open().(exactjson.Object)
 	m.tool, _ = params["name"].(string)
-	// The SDK copies the message several times, and builds all of it but the arguments.
+	// Reserve memory for the SDK, which copies the message several times and decodes everything in it
+	// except the arguments.
 	const copies = 5
 	arguments, _ := params["arguments"].(exactjson.Raw)
 	return m, memory.Reserve(ctx, copies*int64(len(body))+2*(exactjson.RawCost(envelope)-arguments.Cost))
 }
 
-// writeUnreadable answers a message whose id cannot be known. It returns an error
-// that is not the message's fault.
+// writeUnreadable sends a JSON-RPC error for a message that could not be read, so its id is null.
+// If err is the gateway's own failure and not a problem, it writes nothing and returns err.
 func writeUnreadable(w http.ResponseWriter, err error) error {
 	if _, refused := errors.AsType[*problem.Problem](err); !refused {
 		return err
@@ -73,7 +75,7 @@ func writeUnreadable(w http.ResponseWriter, err error) error {
 	return nil
 }
 
-// keptReply holds what the SDK has answered until it may leave.
+// keptReply buffers the SDK's reply until the call has been audited.
 type keptReply struct {
 	bytes.Buffer
 	header http.Header
@@ -83,7 +85,8 @@ type keptReply struct {
 func (k *keptReply) Header() http.Header    { return k.header }
 func (k *keptReply) WriteHeader(status int) { k.status = status }
 
-// send keeps the headers that the gateway has set, such as its stricter Cache-Control.
+// send writes the buffered reply. It does not overwrite headers that the gateway has set, such as
+// its stricter Cache-Control.
 func (k *keptReply) send(w http.ResponseWriter) {
 	for name, values := range k.header {
 		if _, set := w.Header()[name]; !set {
@@ -91,5 +94,5 @@ func (k *keptReply) send(w http.ResponseWriter) {
 		}
 	}
 	w.WriteHeader(k.status)
-	_, _ = k.WriteTo(w) // a caller that has gone can ask again
+	_, _ = k.WriteTo(w) // a caller that has disconnected can retry
 }

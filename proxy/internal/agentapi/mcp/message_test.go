@@ -6,7 +6,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 )
 
-// The audit of calls that the SDK turns away rests on both reading the same method.
+// The door audits the calls that the SDK rejects. That works only if the door and the SDK read the
+// same method from a message.
 func FuzzTheSDKReadsTheSameMethod(f *testing.F) {
 	f.Add([]byte(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"a"}}`))
 	f.Add([]byte(`{"jsonrpc":"2.0","id":1,"method":"ping","METHOD":"tools/call"}`))

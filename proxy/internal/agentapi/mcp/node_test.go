@@ -52,7 +52,8 @@ func installNode(t *testing.T) node {
 	if _, err := os.Stat(n.dir); err == nil {
 		return n
 	}
-	// The folder gets its name once it is whole, so a run beside this one never sees a part.
+	// Install into a draft folder and rename it at the end, so that a concurrent test run never sees
+	// a partial install.
 	draft := fmt.Sprint(n.dir, ".", os.Getpid())
 	defer os.RemoveAll(draft)
 	if err := os.CopyFS(draft, os.DirFS(filepath.Join(gatewaytest.Root(), "testdata/mcp"))); err != nil {
@@ -63,7 +64,7 @@ func installNode(t *testing.T) node {
 	if output, err := install.CombinedOutput(); err != nil {
 		t.Fatalf("npm install: %v\n%s", err, output)
 	}
-	_ = os.Rename(draft, n.dir) // it fails if that other run was first
+	_ = os.Rename(draft, n.dir) // fails if a concurrent run finished first, which is fine
 	return n
 }
 
@@ -87,7 +88,7 @@ func run(t *testing.T, cmd *exec.Cmd) string {
 	return string(output)
 }
 
-// snippets returns the manual's code blocks in a language.
+// snippets returns the code blocks of one language from the manual, docs/agents/README.md.
 func snippets(t *testing.T, language string) []string {
 	var blocks []string
 	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(readFile(t, "docs/agents/README.md"), -1) {
@@ -140,7 +141,7 @@ func (n node) testClient(t *testing.T) {
 	wantWrites(t, g, 1)
 }
 
-// testConformance runs just what the manual claims, from the manual's own table.
+// testConformance runs exactly the conformance scenarios that the manual's table lists as passing.
 func (n node) testConformance(t *testing.T) {
 	g := gatewaytest.NewWorld(t).Start()
 	gateway, _ := url.Parse(g.AgentsURL)
@@ -158,11 +159,11 @@ func (n node) testConformance(t *testing.T) {
 	output, _ := suite("2026-07-28", "server-stateless").CombinedOutput()
 	wantContains(t, string(output), ", 2 failed", "- ServerRejectsUndeclaredCapability:", "- MissingCapabilityHttp400:")
 
-	claimed := regexp.MustCompile(`(?m)^\| (20\d\d-\d\d-\d\d) \| (.*) \|$`).FindAllStringSubmatch(readFile(t, "docs/agents/README.md"), -1)
-	if len(claimed) == 0 {
+	listed := regexp.MustCompile(`(?m)^\| (20\d\d-\d\d-\d\d) \| (.*) \|$`).FindAllStringSubmatch(readFile(t, "docs/agents/README.md"), -1)
+	if len(listed) == 0 {
 		t.Fatal("the manual names no scenario")
 	}
-	for _, row := range claimed {
+	for _, row := range listed {
 		for scenario := range strings.SplitSeq(strings.ReplaceAll(row[2], "`", ""), ", ") {
 			t.Run(row[1]+"/"+scenario, func(t *testing.T) {
 				output := run(t, suite(row[1], scenario))

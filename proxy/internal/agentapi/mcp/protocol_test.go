@@ -19,7 +19,8 @@ func TestNoFramingPassesTheGateOrTheAudit(t *testing.T) {
 	g := gatewaytest.NewWorld(t).Start()
 	alice, good := g.Token(demo.Alice), message(1, "create_refund", smallRefund)
 	with := func(old, text string) string { return strings.Replace(good, old, text, 1) }
-	current := with(`"params":{`, `"params":{"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}},`)
+	current := with(`"params":{`, `"params":{"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28",`+
+		`"io.modelcontextprotocol/clientCapabilities":{}},`)
 	for name, request := range map[string][]string{
 		"a batch":               {"[" + good + "," + message(2, "get_order", "{}") + "]"},
 		"a batch of one":        {" \n[" + good + "]", "Mcp-Protocol-Version", "2025-03-26"},

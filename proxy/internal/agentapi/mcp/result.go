@@ -14,8 +14,8 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// done holds the tool's reply. Before revision 2026-07-28 structured content must
-// be an object, so anything else is put in one.
+// done returns the result of a finished call. Before revision 2026-07-28, structured content must
+// be an object, so any other value is wrapped as {"result": value}.
 func done(reply gate.Reply) *sdk.CallToolResult {
 	body, isObject := reply.Result.(exactjson.Object)
 	if !isObject {
@@ -27,8 +27,9 @@ func done(reply gate.Reply) *sdk.CallToolResult {
 	return resultOf(reply.Operation.Message, exactjson.Encode(body))
 }
 
-// standing holds an operation. Its first words say whether it is done.
-func standing(view *operation.View) *sdk.CallToolResult {
+// operationResult returns a result that describes an operation. Its first words tell the model
+// whether the operation is done.
+func operationResult(view *operation.View) *sdk.CallToolResult {
 	lead := fmt.Sprintf("%s The state of operation %s is %q.", view.Message, view.OperationID, view.State)
 	if view.Confirmation != nil {
 		lead += " A person can answer it at " + view.Confirmation.URL + " (you cannot)."
@@ -45,8 +46,8 @@ func refused(p *problem.Problem) *sdk.CallToolResult {
 	return result
 }
 
-// advice says what a model can usefully do next. It follows from the problem
-// alone, so it tells nothing that the problem does not.
+// advice says what a model can usefully do next. It depends only on the problem, so it reveals
+// nothing that the problem does not.
 func advice(p *problem.Problem) string {
 	switch {
 	case p.Code == problem.InvalidArguments:
@@ -61,7 +62,8 @@ func advice(p *problem.Problem) string {
 	return ""
 }
 
-// resultOf gives the JSON as text too: many clients show a model nothing else.
+// resultOf returns a result with body as its structured content. It repeats the JSON as text,
+// because many clients show only the text to the model.
 func resultOf(lead string, body json.RawMessage) *sdk.CallToolResult {
 	result := &sdk.CallToolResult{StructuredContent: body}
 	if lead != "" {
@@ -76,7 +78,7 @@ func text(s string) sdk.Content { return &sdk.TextContent{Text: s} }
 func encode[T *operation.View | *problem.Problem](value T) json.RawMessage {
 	body, err := json.Marshal(value)
 	if err != nil {
-		panic(err) // they hold only the gateway's own types and exact values
+		panic(err) // both contain only the gateway's own types and exactjson values, which always encode
 	}
 	return body
 }

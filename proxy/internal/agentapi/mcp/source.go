@@ -11,27 +11,29 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// checkSource keeps web pages out, even one whose name has been pointed at this
-// machine (DNS rebinding).
+// checkSource refuses requests from other sites' web pages, even from a site whose name has been
+// pointed at this machine (DNS rebinding).
 //
-// A browser sends Origin with every POST, and a page cannot forge it. Host is
-// checked only on loopback, where a sidecar passes on the public name; elsewhere
-// an ingress may have put any name of its own there.
+// A browser sends Origin with every POST, and a page cannot forge it. Host is checked only for
+// connections on loopback, where a sidecar proxy forwards the public name. On other addresses, an
+// ingress may have replaced Host with any name of its own.
 func (d *door) checkSource(r *http.Request) error {
 	for _, origin := range r.Header.Values("Origin") {
 		if !d.ownOrigin(origin) {
-			return problem.New(problem.Denied, "Pages of other origins cannot call this gateway. Its own is public_url.agents.")
+			return problem.New(problem.Denied, "Web pages from other origins cannot call this gateway. The Origin must match public_url.agents.")
 		}
 	}
 	local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 	host := (&url.URL{Host: r.Host}).Hostname()
 	if local != nil && local.IP.IsLoopback() && !isLoopback(host) && !strings.EqualFold(host, d.public.Hostname()) {
-		return problem.New(problem.Denied, "The Host is not this gateway's. Behind a proxy, set public_url.agents to the address that clients use.")
+		return problem.New(problem.Denied,
+			"The Host header does not name this gateway. Behind a proxy, set public_url.agents to the address that clients use.")
 	}
 	return nil
 }
 
-// ownOrigin takes any local page for a gateway that is itself only local.
+// ownOrigin reports whether an Origin header matches the gateway's public URL. If that URL is on
+// loopback, every loopback origin matches.
 func (d *door) ownOrigin(text string) bool {
 	origin, err := url.Parse(text)
 	if err != nil || origin.Host == "" {

@@ -16,7 +16,7 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// The gateway's keys in `_meta`, each the twin of an HTTP header.
+// These are the gateway's keys in `_meta`. Each means the same as one of its HTTP headers.
 const (
 	metaIdempotencyKey = "countersign/idempotency_key"
 	metaRequest        = "countersign/request_id"
@@ -32,7 +32,8 @@ func (d *door) list(s *gate.Session) *sdk.ListToolsResult {
 			Annotations: &sdk.ToolAnnotations{
 				ReadOnlyHint:    tool.Risk == catalog.Read,
 				DestructiveHint: new(tool.Risk == catalog.Irreversible),
-				// A write is told from its repeat only for a time, so none is promised to be idempotent.
+				// A repeated write is recognised only for a limited time, so no write is marked as
+				// idempotent.
 				IdempotentHint: tool.Risk == catalog.Read,
 			},
 		})
@@ -55,7 +56,7 @@ func (d *door) call(x *exchange, tool string, params *sdk.CallToolParamsRaw) (*s
 	case reply.Final():
 		result = done(reply)
 	default:
-		result = standing(reply.Operation)
+		result = operationResult(reply.Operation)
 	}
 	result.Meta = sdk.Meta{metaRequest: s.RequestID}
 	if reply.Operation != nil {
@@ -63,12 +64,14 @@ func (d *door) call(x *exchange, tool string, params *sdk.CallToolParamsRaw) (*s
 	}
 	if len(reply.Stripped) > 0 {
 		result.Meta[metaStripped] = reply.Stripped
-		result.Content = append(result.Content, text("This tool has no such arguments, so they were ignored: "+strings.Join(reply.Stripped, ", ")+"."))
+		note := "This tool has no such arguments, so they were ignored: " + strings.Join(reply.Stripped, ", ") + "."
+		result.Content = append(result.Content, text(note))
 	}
 	return result, nil
 }
 
-// translate takes the arguments from the bytes that were sent, so no number is rounded.
+// translate converts an MCP call to a gate call, and runs it. It decodes the arguments from the raw
+// bytes that were sent, so that no number is rounded.
 func (d *door) translate(x *exchange, tool string, params *sdk.CallToolParamsRaw) (gate.Reply, error) {
 	key, err := idempotencyKey(x.header, params.Meta)
 	var args exactjson.Object
@@ -79,25 +82,28 @@ func (d *door) translate(x *exchange, tool string, params *sdk.CallToolParamsRaw
 		return gate.Reply{}, x.session.Refuse(x.ctx, tool, err)
 	}
 	if builtin := d.menu.Builtin(tool); builtin != nil {
-		// In whatever state, its answer is the operation itself, as that of a 202 is.
+		// A built-in tool always answers with the operation, even a final one. Status 202 makes the
+		// result show the operation.
 		view, err := builtin.Call(x.ctx, x.session, args)
 		return gate.Reply{Status: http.StatusAccepted, Operation: view}, err
 	}
 	return x.session.Call(x.ctx, gate.Call{Tool: tool, Arguments: []exactjson.Object{args}, IdempotencyKey: key})
 }
 
-// idempotencyKey also looks in `_meta`, because few clients can set a header for one call.
+// idempotencyKey returns the call's idempotency key, from the header or from `_meta`. It accepts
+// `_meta` because few MCP clients can set a header for a single call.
 func idempotencyKey(header http.Header, meta sdk.Meta) (string, error) {
 	if value, given := meta[metaIdempotencyKey]; given {
-		key, _ := value.(string) // anything else is refused as empty
+		key, _ := value.(string) // a value that is not a string becomes "", which is refused
 		header = header.Clone()
 		header.Add("Idempotency-Key", key)
 	}
 	return agentapi.IdempotencyKey(header)
 }
 
-// challengeFor lifts a refusal that a new token could mend to the HTTP reply. It
-// names the scopes held too, because clients ask for just those that are named.
+// challengeFor turns a refusal that a new token could fix into an HTTP error with an OAuth
+// challenge. The challenge also lists the scopes that the caller already has, because clients ask
+// for only the listed scopes.
 func (x *exchange) challengeFor(p problem.Problem) {
 	switch p.Code {
 	case problem.InsufficientScope:

@@ -14,7 +14,8 @@ import (
 func TestEachCallerSeesOnlyItsTools(t *testing.T) {
 	t.Parallel()
 	g := gatewaytest.NewWorld(t).Start()
-	tasked := g.Exchange(gatewaytest.Bot, g.Login.Token(demo.Alice), "", `[{"type":"countersign_task","id":"T-1","tools":["create_refund"]}]`).Text("access_token")
+	const task = `[{"type":"countersign_task","id":"T-1","tools":["create_refund"]}]`
+	tasked := g.Exchange(gatewaytest.Bot, g.Login.Token(demo.Alice), "", task).Text("access_token")
 	for token, own := range map[string]string{
 		g.Token(demo.Alice): "create_refund get_order",
 		g.Token(demo.Alice, demo.TokenClaims{"scope": "orders:read"}): "get_order",
@@ -26,10 +27,13 @@ func TestEachCallerSeesOnlyItsTools(t *testing.T) {
 			t.Errorf("MCP lists %q with %v, want %q", got, listed.Header, want)
 		}
 		for format, paths := range map[string][2]string{
-			"openai": {"function.name", "function.parameters.type"}, "openai-responses": {"name", "parameters.type"}, "anthropic": {"name", "input_schema.type"},
+			"openai":           {"function.name", "function.parameters.type"},
+			"openai-responses": {"name", "parameters.type"},
+			"anthropic":        {"name", "input_schema.type"},
 		} {
 			r := g.Call(token, "GET /countersign/tools?format="+format, "")
-			if !slices.Equal(column(r.Get("tools"), paths[0]), want) || column(r.Get("tools"), paths[1])[0] != "object" || strings.Contains(r.Body, "customer_id") {
+			if !slices.Equal(column(r.Get("tools"), paths[0]), want) || column(r.Get("tools"), paths[1])[0] != "object" ||
+				strings.Contains(r.Body, "customer_id") {
 				t.Errorf("%s lists %s, want %q", format, r, want)
 			}
 		}
@@ -38,10 +42,12 @@ func TestEachCallerSeesOnlyItsTools(t *testing.T) {
 
 	r := post(g, g.Token(demo.Alice), listing)
 	tools := r.Get("result.tools")
-	if hints := fmt.Sprint(column(tools, "annotations.readOnlyHint"), column(tools, "annotations.destructiveHint")); hints != "[false true true false] [true false false false]" {
+	hints := fmt.Sprint(column(tools, "annotations.readOnlyHint"), column(tools, "annotations.destructiveHint"))
+	if hints != "[false true true false] [true false false false]" {
 		t.Errorf("the hints are %s", hints)
 	}
-	if d := column(tools, "description"); !strings.Contains(d[0], "may be held") || strings.Contains(d[1], "held") || strings.Contains(r.Body, "customer_id") {
+	d := column(tools, "description")
+	if !strings.Contains(d[0], "may be held") || strings.Contains(d[1], "held") || strings.Contains(r.Body, "customer_id") {
 		t.Errorf("the tools are %s", r)
 	}
 }
@@ -59,7 +65,8 @@ func TestCombinatorsLeaveTheTopLevelAndStillBind(t *testing.T) {
 	if _, has := exactjson.Lookup(schema, "anyOf"); has {
 		t.Errorf("anyOf is at the top of %s", exactjson.Encode(schema))
 	}
-	wantContains(t, string(exactjson.Encode(schema.(exactjson.Object)["properties"])), `"email":{"type":"string"}`, `"zip":{"maximum":9007199254740993,`, `"order_id"`)
+	wantContains(t, string(exactjson.Encode(schema.(exactjson.Object)["properties"])),
+		`"email":{"type":"string"}`, `"zip":{"maximum":9007199254740993,`, `"order_id"`)
 	call(g, alice, "get_order", `{"order_id":"O-1001"}`).Has("result.structuredContent.code", "invalid_arguments")
 	call(g, alice, "get_order", `{"order_id":"O-1001","zip":9007199254740993}`).Has("result.structuredContent.id", "O-1001")
 	call(g, alice, "get_order", `{"order_id":"O-1001","zip":9007199254740994}`).Has("result.structuredContent.code", "invalid_arguments")
@@ -69,7 +76,8 @@ func TestNumbersInAReplyStayExact(t *testing.T) {
 	t.Parallel()
 	g := gatewaytest.NewWorld(t).Start()
 	g.Shop.Inject(demo.Fault{Status: 201, Body: `{"id":9007199254740993,"amount":10.250,"status":"done"}`})
-	r := call(g, g.Token(demo.Alice), "create_refund", smallRefund).Has("result.structuredContent.id", "9007199254740993").Has("result.structuredContent.amount", "10.250")
+	r := call(g, g.Token(demo.Alice), "create_refund", smallRefund).
+		Has("result.structuredContent.id", "9007199254740993").Has("result.structuredContent.amount", "10.250")
 	wantContains(t, strings.Join(column(r.Get("result.content"), "text"), " "), "Done.", `"id":9007199254740993`)
 }
 
@@ -101,7 +109,8 @@ func TestACallThatIsIssuedAgainWhileItIsSentJoinsIt(t *testing.T) {
 		go func() { again <- post(g, alice, message(2, "create_refund", smallRefund)) }()
 		gatewaytest.Eventually(t, "the repeat", func() bool { records := g.Audit("acme"); return records[len(records)-1].Verdict == "repeat" })
 	}})
-	id := call(g, alice, "create_refund", smallRefund).Has("result.structuredContent.status", "done").Text("result._meta.countersign/operation_id")
+	id := call(g, alice, "create_refund", smallRefund).
+		Has("result.structuredContent.status", "done").Text("result._meta.countersign/operation_id")
 	(<-again).Has("result.structuredContent.status", "done").Has("result._meta.countersign/operation_id", id)
 	wantWrites(t, g, 1)
 }
@@ -124,7 +133,8 @@ func BenchmarkWithManyTools(b *testing.B) {
 		for i := range count - 2 {
 			w.Edit("policy/tools.yaml", "\ntools:\n", fmt.Sprintf("\ntools:\n  get_%d:\n    scope: orders:read\n    risk: read\n"+
 				"    args: {required: [id], properties: {id: {type: string}}}\n    load: {order: '${args.id}'}\n", i))
-			w.Write(fmt.Sprintf("policy/get_%d.rego", i), fmt.Sprintf("package tools.get_%d\n\nimport rego.v2\n\ngrant contains \"all\" if true\n", i))
+			w.Write(fmt.Sprintf("policy/get_%d.rego", i),
+				fmt.Sprintf("package tools.get_%d\n\nimport rego.v2\n\ngrant contains \"all\" if true\n", i))
 		}
 		g := w.Start()
 		alice := g.Token(demo.Alice)

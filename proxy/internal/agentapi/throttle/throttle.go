@@ -1,10 +1,10 @@
-// Package throttle bounds what callers can occupy in one process: how fast each
-// may call, and how many calls may be under way.
+// Package throttle limits the load that callers can put on one process: how fast each caller may
+// call, and how many calls may be in progress at once.
 //
-// A call takes one slot, and one more for each part of its body, so the slots
-// bound memory too. A tenant may fill a quarter of them and a caller a
-// sixteenth, so a hung upstream or a slow client leaves room for the others.
-// Nothing waits for a slot: past a limit the refusal is immediate.
+// A call takes one slot, and one more for each 16 KiB of its body, so the slots limit memory too. A
+// tenant may use a quarter of the slots and a caller a sixteenth, so a hung upstream or a slow
+// client leaves room for the others. No call waits for a slot: one that would exceed a limit is
+// refused at once.
 package throttle
 
 import (
@@ -21,7 +21,8 @@ const (
 	bytesPerSlot = 16 << 10
 	tenantShare  = 4
 	callerShare  = 16
-	// A caller that is forgotten starts again with a full second's allowance.
+	// callersKept is the size of the cache of rate limiters. A caller that is evicted from it starts
+	// again with a full second's allowance.
 	callersKept = 50_000
 )
 
@@ -29,19 +30,20 @@ var (
 	errRate = &problem.Problem{Code: problem.OverLimit, Reasons: []string{"calls_per_second"}, RetryAfter: 1,
 		Detail: "You are calling too fast. Nothing was done; try again in a second."}
 	errShare = &problem.Problem{Code: problem.OverLimit, Reasons: []string{"concurrent_calls"}, RetryAfter: 1,
-		Detail: "Too many of your calls are under way. Nothing was done; try again in a second."}
+		Detail: "Too many of your calls are in progress. Nothing was done; try again in a second."}
 	errFull = &problem.Problem{Code: problem.Unavailable, Reasons: []string{"concurrent_calls"}, RetryAfter: 1,
-		Detail: "The gateway is full. Nothing was done; try again in a second."}
+		Detail: "The gateway is handling too many calls. Nothing was done; try again in a second."}
 )
 
 // Caller is whoever a limit counts against.
 type Caller struct{ Tenant, Issuer, Subject, Agent string }
 
-// Throttle is safe for concurrent use.
+// Throttle admits or refuses calls, according to their rate and the free slots. It is safe for
+// concurrent use.
 type Throttle struct {
 	slots     int
 	perSecond int
-	bodySlots int // of the largest body, which one call can always have
+	bodySlots int // the slots for the largest body, by which an admitted call may exceed the limits
 	rates     *lru.Cache[Caller, *rate.Limiter]
 
 	mu       sync.Mutex
@@ -50,7 +52,8 @@ type Throttle struct {
 	byCaller map[Caller]int
 }
 
-// New returns a throttle with so many slots, and so many calls a second for each caller.
+// New returns a Throttle with the given number of slots, which allows each caller perSecond calls a
+// second. bodyBytes is the size of the largest body that a call may have.
 func New(slots, perSecond int, bodyBytes int64) *Throttle {
 	rates, _ := lru.New[Caller, *rate.Limiter](callersKept) // fails only for a size below 1
 	return &Throttle{
@@ -59,7 +62,7 @@ func New(slots, perSecond int, bodyBytes int64) *Throttle {
 	}
 }
 
-// Ticket is one admitted call. It is also the call's body.
+// Ticket represents one admitted call. It wraps the call's body, to count the bytes that are read.
 type Ticket struct {
 	io.ReadCloser
 
@@ -69,8 +72,8 @@ type Ticket struct {
 	read     int
 }
 
-// Admit lets a call in, or returns the problem to answer with. Read the body
-// through the Pass, and Leave when the call has been answered.
+// Admit lets a call in, or returns the problem to answer with. Read the body through the Ticket,
+// and call Leave when the call has been answered.
 func (t *Throttle) Admit(caller Caller, body io.ReadCloser) (*Ticket, error) {
 	limiter, known := t.rates.Get(caller)
 	if !known {
@@ -93,7 +96,7 @@ func (p *Ticket) take(slots int) error {
 	t := p.throttle
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	spare := 0 // a small share must still fit one body
+	spare := 0 // the largest body must fit, even if the caller's share is smaller
 	if p.slots > 0 {
 		spare = t.bodySlots
 	}
@@ -110,7 +113,7 @@ func (p *Ticket) take(slots int) error {
 	return nil
 }
 
-// Read pays for the body as it arrives, since its stated length proves nothing.
+// Read takes more slots as the body arrives, because its Content-Length cannot be trusted.
 func (p *Ticket) Read(into []byte) (int, error) {
 	n, err := p.ReadCloser.Read(into)
 	p.read += n

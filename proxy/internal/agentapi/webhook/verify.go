@@ -20,14 +20,14 @@ import (
 	"countersign/proxy/internal/value/memory"
 )
 
-// tolerance is how far a signed time may be from now.
+// tolerance is how far a delivery's signed timestamp may be from the current time.
 const tolerance = 5 * time.Minute
 
 var errSignature = errors.New("its signature does not verify")
 
 // delivery is a request whose signature has been verified.
 type delivery struct {
-	id      string // from what is signed, so a replay cannot pass for a new event
+	id      string // taken from signed data, so that a replay cannot look like a new event
 	kind    string
 	account string
 	body    any
@@ -50,7 +50,8 @@ func verify(ctx context.Context, scheme, secret string, header http.Header, body
 	if err != nil {
 		return delivery{}, err
 	}
-	// A signed body that is not JSON matches no operation, and a person sees it.
+	// A signed body that is not JSON is still accepted. It matches no operation, so a person sees it
+	// in the list of unmatched events.
 	d.body, err = exactjson.DecodePart(body, exactjson.Generous, nil, func(bytes int64) error { return memory.Reserve(ctx, bytes) })
 	if errors.Is(err, memory.ErrFull) {
 		return delivery{}, err
@@ -89,7 +90,8 @@ func verifyBody(secret, signature string, body []byte) error {
 	return nil
 }
 
-// verifyStripe reads "t=…,v1=…". While a secret is being rolled there are two v1.
+// verifyStripe checks a Stripe-Signature header, which has the form "t=…,v1=…". While a secret is
+// being rotated, the header has two v1 signatures, and either may match.
 func verifyStripe(secret, header string, body []byte, now time.Time) error {
 	var timestamp string
 	var signatures [][]byte
@@ -113,7 +115,7 @@ func verifyStripe(secret, header string, body []byte, now time.Time) error {
 func verifyStandard(secret string, header http.Header, body []byte, now time.Time) error {
 	verifier, err := standard.NewWebhook(secret)
 	if err != nil {
-		return errors.New("the gateway's secret for it is not base64, as Standard Webhooks requires")
+		return errors.New("the gateway's secret for this webhook is not base64, as Standard Webhooks requires")
 	}
 	if verifier.VerifyIgnoringTimestamp(body, header) != nil {
 		return errSignature

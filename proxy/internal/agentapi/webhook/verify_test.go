@@ -8,19 +8,20 @@ import (
 	"time"
 )
 
-// The example in the Standard Webhooks reference libraries' tests.
+// The values are the example from the tests of the Standard Webhooks reference libraries.
 func TestStandardWebhooksExample(t *testing.T) {
 	header := http.Header{}
 	header.Set("webhook-id", "msg_p5jXN8AQM9LWM0D4loKWxJek")
 	header.Set("webhook-timestamp", "1614265330")
 	header.Set("webhook-signature", "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=")
-	got, err := verify(t.Context(), "standard", "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", header, []byte(`{"test": 2432232314}`), time.Unix(1614265330, 0))
+	const secret = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
+	got, err := verify(t.Context(), "standard", secret, header, []byte(`{"test": 2432232314}`), time.Unix(1614265330, 0))
 	if err != nil || got.id != "msg_p5jXN8AQM9LWM0D4loKWxJek" {
 		t.Fatalf("got %+v, %v", got, err)
 	}
 }
 
-// FuzzVerify signs one body, and requires that no header makes another verify.
+// FuzzVerify signs one body, and checks that no headers can make a different body verify.
 func FuzzVerify(f *testing.F) {
 	const secret, signed, timestamp = "c2VjcmV0LWZvci1mdXp6aW5n", `{"id":"evt_1"}`, "1800000000"
 	key, _ := base64.StdEncoding.DecodeString(secret)
@@ -34,7 +35,8 @@ func FuzzVerify(f *testing.F) {
 			header.Set(name, signature)
 		}
 		for _, scheme := range []string{"stripe", "shopify", "woocommerce", "standard"} {
-			if got, err := verify(t.Context(), scheme, secret, header, []byte(body), time.Unix(1800000000, 0)); err == nil && (body != signed || got.id == "") {
+			got, err := verify(t.Context(), scheme, secret, header, []byte(body), time.Unix(1800000000, 0))
+			if err == nil && (body != signed || got.id == "") {
 				t.Fatalf("%s took the body %q as %+v", scheme, body, got)
 			}
 		}

@@ -17,7 +17,7 @@ import (
 var (
 	errNoWebhook = problem.New(problem.NotFound, "There is no such route.")
 
-	// WooCommerce tests a new address with this body, unsigned, and wants a 200.
+	// WooCommerce tests a new webhook URL by sending this body unsigned, and expects a 200.
 	wooPing = regexp.MustCompile(`^webhook_id=[0-9]+$`)
 )
 
