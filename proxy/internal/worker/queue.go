@@ -7,24 +7,25 @@ import (
 	"countersign/proxy/internal/store"
 )
 
-// queue is what this process knows of the steps that it takes for one of the store's queues.
+// queue tracks the steps that this process is running for one of the store's queues.
 type queue struct {
 	name   string
 	step   Step
 	wake   chan struct{}
-	cursor *store.Overdue // how far the walk through a long queue has got; nil between walks
+	cursor *store.Overdue // where the scan of a long queue continues; nil between scans
 
 	mu       sync.Mutex
 	running  map[store.Ref]bool
 	byTenant map[string]int
-	// A record whose step fails stays the longest overdue. It is passed over there,
-	// and is tried again from this list, in turn with the others that have failed.
+	// A record whose step fails stays at the head of the store's queue. It is skipped there, and
+	// retried from this list instead, in turn with the other failed records.
 	failed   []store.Ref
 	isFailed map[store.Ref]bool
-	retries  int // how many of them may be tried now
+	retries  int // how many failed records may be retried now
 }
 
-// begin takes room for the step of a record that has not failed, and reports whether there was any.
+// begin reserves a slot for a record's step, and reports whether it did. It refuses a record that
+// has failed or is already running, and one for which there is no free slot.
 func (q *queue) begin(ref store.Ref) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -47,7 +48,8 @@ func (q *queue) allowRetry() {
 	q.retries = max(q.retries, 1)
 }
 
-// beginRetries takes room for as many failed records as may be tried now, the longest untried first.
+// beginRetries reserves slots for as many failed records as may be retried now, and returns those
+// records. It starts with the one that has waited longest.
 func (q *queue) beginRetries() (begun []store.Ref) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -68,7 +70,7 @@ func (q *queue) end(ref store.Ref, failed bool) {
 	switch {
 	case failed:
 		q.failed, q.isFailed[ref] = append(q.failed, ref), true
-	case q.isFailed[ref]: // the cause may be gone, so the others need not wait
+	case q.isFailed[ref]: // a retry succeeded, so the cause may be gone: retry the others sooner
 		delete(q.isFailed, ref)
 		q.retries = min(q.retries+2, len(q.failed))
 	}

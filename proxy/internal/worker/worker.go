@@ -1,8 +1,8 @@
-// Package worker runs what falls due in time: queued sends, expiries, recovery
-// after a crash, lookups and clean-up.
+// Package worker runs background work when it is due: queued sends, expiries, recovery after a
+// crash, lookups and clean-up.
 //
-// It holds no rule and nothing durable. The store says what is due, and each step is a
-// conditional commit, so every replica runs a worker and none of them leads.
+// The worker has no business rules and no durable state. The store says what is due, and each step
+// is a conditional commit, so every replica runs a worker and no leader is needed.
 package worker
 
 import (
@@ -20,18 +20,20 @@ import (
 
 const (
 	pollInterval = 200 * time.Millisecond
-	errorPause   = time.Second // before a queue that could not be read is read again
+	errorPause   = time.Second // the wait after a queue could not be read
 
-	// One tenant's hung upstream can occupy only its share of a queue's steps.
+	// A queue runs at most maxSteps steps at once, and at most tenantSteps for one tenant, so that
+	// one tenant's hung upstream cannot block the others.
 	maxSteps    = 64
 	tenantSteps = 8
 	pageSize    = 128
-	// Behind such a tenant's backlog, the worker walks on by so many records at each poll.
+	// stride is how many more records the worker scans at each poll, to find other tenants' work
+	// behind one tenant's backlog.
 	stride = 4096
 )
 
-// Step handles one record that is due. It must move the record's due time on,
-// or take it out of the queue. It must do nothing to one that is no longer due.
+// Step handles one record that is due. It must either give the record a later due time or remove it
+// from the queue. It must do nothing to a record that is no longer due.
 type Step func(context.Context, store.Ref) error
 
 // Queue names one of the store's queues, and the step that handles its records.
@@ -40,8 +42,8 @@ type Queue struct {
 	Step Step
 }
 
-// Alarm wakes the worker when work is due, so that it need not wait for its next
-// poll. It is apart from the Worker because the ledger rings it, and the worker's
+// Alarm wakes the worker when work is due, so that it need not wait for its next poll. It is
+// separate from Worker to break a dependency cycle: the ledger rings the alarm, and the worker's
 // steps need the ledger. The zero Alarm is ready to use.
 type Alarm struct {
 	bells sync.Map // queue name → chan struct{}
@@ -65,7 +67,7 @@ func ring(bell chan struct{}) {
 	}
 }
 
-// Worker takes the due steps of some queues.
+// Worker polls a set of queues, and runs a step for each record that is due.
 type Worker struct {
 	store  store.Store
 	now    func() time.Time
@@ -85,7 +87,7 @@ func New(s store.Store, now func() time.Time, log *slog.Logger, alarm *Alarm, qu
 	return w
 }
 
-// Run works until ctx ends, and returns when the steps under way have.
+// Run works until ctx ends, and returns after the running steps have finished.
 func (w *Worker) Run(ctx context.Context) {
 	var all sync.WaitGroup
 	for _, q := range w.queues {
@@ -116,9 +118,9 @@ func (w *Worker) serve(ctx context.Context, q *queue, all *sync.WaitGroup) {
 	}
 }
 
-// start begins as many due steps as there is room for. It always looks at the
-// longest overdue. Those may all be one tenant's, or keep failing, so at each poll
-// it also walks further through the rest of the queue, however long that is.
+// start begins as many due steps as there are free slots for. It always reads the head of the
+// queue, where the most overdue records are. Those may all belong to one tenant, or keep failing,
+// so at each poll it also scans the next part of the queue, until it reaches the end.
 func (w *Worker) start(ctx context.Context, q *queue, polled bool, all *sync.WaitGroup) error {
 	head, err := w.store.Due(ctx, q.name, w.now(), nil, pageSize)
 	if err != nil {
@@ -167,8 +169,8 @@ func (w *Worker) failed(ctx context.Context, err error, about ...any) {
 	}
 }
 
-// Once takes one step for each of the longest overdue records, one after another,
-// for callers that own the clock. It returns how many steps it took.
+// Once runs one step for each of the most overdue records, one after another, and returns the
+// number of steps. It is for callers that control the clock, such as tests.
 func (w *Worker) Once(ctx context.Context) (steps int, err error) {
 	for _, q := range w.queues {
 		due, dueErr := w.store.Due(ctx, q.name, w.now(), nil, stride)

@@ -16,7 +16,8 @@ import (
 	"countersign/proxy/internal/store"
 )
 
-// backlog is a store's queue in which everything is due, the first the longest.
+// backlog is a fake store with one queue. All its records are due, and the first is the most
+// overdue.
 type backlog struct {
 	store.Store
 	mu  sync.Mutex
@@ -44,8 +45,8 @@ func (b *backlog) done(ref store.Ref) {
 	b.due = slices.DeleteFunc(b.due, func(r store.Overdue) bool { return r.Ref == ref })
 }
 
-// work runs a worker for a while of the bubble's time, stops it, and returns how
-// many records are still due.
+// work runs a worker for a length of synctest's fake time, stops it, and returns how many records
+// are still due.
 func (b *backlog) work(length time.Duration, step Step) int {
 	w := New(b, time.Now, slog.New(slog.DiscardHandler), &Alarm{}, Queue{"queue", step})
 	ctx, cancel := context.WithTimeout(context.Background(), length)

@@ -15,17 +15,18 @@ import (
 
 const (
 	postTimeout = 10 * time.Second
-	// lease is how long an attempt belongs to the replica that began it.
+	// lease is how long other replicas leave a notice alone after one replica has begun an attempt.
 	lease = 3 * postTimeout
 
 	firstPause   = 2 * time.Second
 	longestPause = time.Hour
-	maxAttempts  = 35 // with those pauses, a day
+	maxAttempts  = 35 // about one day, with the pauses above
 )
 
-// Courier delivers one target's notices, at least once each.
+// Courier delivers the notices for one target. Each notice is delivered at least once, unless all
+// maxAttempts attempts fail.
 type Courier struct {
-	// Queue is the one whose records Deliver takes.
+	// Queue is the name of the store's queue whose records Deliver handles.
 	Queue string
 
 	target config.Notify
@@ -35,8 +36,8 @@ type Courier struct {
 	log    *slog.Logger
 }
 
-// Couriers returns one for each target. A URL or key that could never work is an
-// error now, and not on the day of the first hold.
+// Couriers returns a Courier for each target in the config file. It reports an unusable URL or
+// signing key now, at startup, rather than when the first notice is due.
 func Couriers(c *config.Config, l *ledger.Ledger, log *slog.Logger) ([]*Courier, error) {
 	var couriers []*Courier
 	for _, target := range c.Notify {
@@ -52,7 +53,7 @@ func Couriers(c *config.Config, l *ledger.Ledger, log *slog.Logger) ([]*Courier,
 	return couriers, nil
 }
 
-// Deliver makes one attempt at a notice that is due.
+// Deliver makes one attempt to deliver a notice that is due.
 func (c *Courier) Deliver(ctx context.Context, ref store.Ref) error {
 	doc, err := ledger.Get[notice](ctx, c.ledger, ref.Tenant, ref.Key)
 	if err != nil {
@@ -66,8 +67,9 @@ func (c *Courier) Deliver(ctx context.Context, ref store.Ref) error {
 		return fmt.Errorf("the notice has format %d, and this version reads up to %d", n.Format, format)
 	}
 
-	// Only the replica whose commit stands posts. A crash after it costs a wait
-	// for the lease, and a crash after the post a repeat under the same id.
+	// Take the lease first, so that only the replica whose commit succeeds posts the notice. A crash
+	// after this commit delays the notice until the lease ends. A crash after the post makes the
+	// notice be sent again, with the same id.
 	n.Attempts++
 	if err := c.postpone(ctx, ref.Tenant, doc, lease); err != nil {
 		return err

@@ -41,7 +41,7 @@ func TestFailuresAreRetriedToABoundAndTouchNothing(t *testing.T) {
 	}
 	gatewaytest.Eventually(t, "the last attempt", func() bool {
 		if failed := strings.Count(g.Log.String(), "a notification failed"); failed == len(broken.all()) {
-			g.Advance(20 * time.Minute) // never during an attempt, whose lease would end
+			g.Advance(20 * time.Minute) // only between attempts, because this would end a running attempt's lease
 		}
 		return len(waiting(g)) == 0
 	})
@@ -101,7 +101,8 @@ func TestTwoReplicasDeliverEachEventOnce(t *testing.T) {
 	}
 }
 
-// failing fails both tries of the courier's nth commit.
+// failing is a store that fails the courier's nth commit, and also the ledger's retry of it. If
+// after is set, the commit is stored and only its answer is lost.
 type failing struct {
 	store.Store
 	nth     int32
@@ -127,8 +128,8 @@ func TestNoFailedCommitLosesANotice(t *testing.T) {
 		fault      *failing
 		deliveries int
 	}{
-		"the claim is not stored":    {&failing{nth: 1}, 1},
-		"the claim's answer is lost": {&failing{nth: 1, after: true}, 1},
+		"the lease is not stored":    {&failing{nth: 1}, 1},
+		"the lease's answer is lost": {&failing{nth: 1, after: true}, 1},
 		"the end is not stored":      {&failing{nth: 2}, 2},
 		"the end's answer is lost":   {&failing{nth: 2, after: true}, 1},
 	} {

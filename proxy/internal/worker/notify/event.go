@@ -11,16 +11,17 @@ import (
 	"countersign/proxy/internal/value/money"
 )
 
-// The alerts: what an operator should look at now.
+// These alerts mark the events that an operator should look at now.
 const (
 	outcomeUnknown     = "outcome_unknown"
 	failedAfterSuccess = "failed_after_success"
 )
 
-// reasonName keeps out a reason into which a policy has written a call's own text.
+// reasonName matches the reasons that are plain names. Others are left out of notices, because a
+// policy may have put text from the call into them.
 var reasonName = regexp.MustCompile(`^[A-Za-z0-9_:-]{1,100}$`)
 
-// event is the body of a webhook, in the shape that Standard Webhooks recommends.
+// event is the body of a webhook, in the format that Standard Webhooks recommends.
 type event struct {
 	ID        string    `json:"id"`
 	Type      string    `json:"type"`
@@ -28,9 +29,9 @@ type event struct {
 	Data      details   `json:"data"`
 }
 
-// details leave the gateway for places with other readers. So they have no
-// argument, fact, summary, payee, task or comment: only what the operator, the
-// policy and the issuer have named, and the amount.
+// details is the data of an event. It is sent to systems that other people can read, so it has no
+// argument, fact, summary, payee, task or comment. It has only the amount, and names that come from
+// the operator, the policy or the issuer.
 type details struct {
 	OperationID string          `json:"operation_id"`
 	State       operation.State `json:"state"`
@@ -46,7 +47,7 @@ type details struct {
 	Amount      *money.Amount   `json:"amount,omitempty"`
 	WaitsFor    []approvers     `json:"waits_for,omitempty"`
 	ExpiresAt   time.Time       `json:"expires_at,omitzero"`
-	URL         string          `json:"url,omitempty"` // added on delivery: only a gateway knows its own address
+	URL         string          `json:"url,omitempty"` // set on delivery, because only a running gateway knows its URL
 }
 
 type approvers struct {
@@ -55,8 +56,9 @@ type approvers struct {
 	Count int    `json:"count"`
 }
 
-// eventOf describes the state that an operation has just entered. One revision
-// enters each notified state once at most, so these name the event.
+// eventOf describes the state that an operation has just entered. The event's id is derived from
+// the operation's id, revision and state, because a revision normally enters each notified state
+// only once.
 func eventOf(op *operation.Operation, now time.Time) event {
 	caller := &op.Caller
 	d := details{
@@ -82,13 +84,15 @@ func eventOf(op *operation.Operation, now time.Time) event {
 		}
 	}
 	id := "evt_" + exactjson.Key(op.ID, exactjson.Int(int64(op.Revision)), string(op.State))
-	if op.Corrections > 0 { // it can enter a state again, and receivers drop an id that they have seen
+	if op.Corrections > 0 {
+		// A corrected operation can enter a state again, and receivers drop an id that they have seen.
 		id += "_" + strconv.Itoa(op.Corrections)
 	}
 	return event{ID: id, Type: "operation." + string(op.State), Timestamp: now, Data: d}
 }
 
-// waitsFor merges the holds of one role, because an approval counts toward them all.
+// waitsFor returns the approvals that the holds need. It merges holds with the same role, because
+// one approval counts toward all of them.
 func waitsFor(holds []operation.Hold) []approvers {
 	var all []approvers
 	for _, h := range holds {

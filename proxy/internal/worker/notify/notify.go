@@ -1,13 +1,13 @@
-// Package notify tells the places in the operator's file of holds, unknown
-// outcomes and final states.
+// Package notify sends notifications about holds, unknown outcomes and final states to the targets
+// in the config file.
 //
-// It is an outbox. The commit in which an operation enters such a state also
-// stores one notice for each target, so there is a notice exactly when there was
-// a change, whichever process made it. A Courier delivers notices later and
-// writes to nothing else, so no failure here can touch an operation.
+// It uses a transactional outbox. The commit in which an operation enters such a state also stores
+// one notice for each target, so a notice exists exactly when the change was stored, whichever
+// process made it. A Courier delivers the notices later and writes to no other records, so a
+// failure here cannot affect an operation.
 //
-// Each target has its own queue: one that is down delays no other, and a replica
-// that does not know a target yet leaves its notices alone.
+// Each target has its own queue. A target that is down therefore delays no other target, and a
+// replica that does not know a target yet leaves that target's notices alone.
 package notify
 
 import (
@@ -22,9 +22,10 @@ import (
 )
 
 const (
-	format = 1 // of a stored notice
+	format = 1 // the format version of a stored notice
 
-	// noticeLife ends the notices of a target that has been removed from the file.
+	// noticeLife is how long the store keeps a notice that nobody tries to deliver, as happens when
+	// its target has been removed from the config file.
 	noticeLife = 7 * 24 * time.Hour
 )
 
@@ -36,17 +37,19 @@ type notice struct {
 	Due      time.Time `json:"due"`
 }
 
-// queueOf names a target by a hash of how the file gives it, so the store never
-// holds a URL, and a secret can change without orphaning its notices.
+// queueOf returns the name of a target's queue. The name is a hash of the target's format and its
+// url as written in the config file. So the store never contains a URL, and a secret can be rotated
+// without orphaning the target's notices.
 func queueOf(target *config.Notify) string {
 	return "notify/" + exactjson.Key(target.Format, target.At.Key("url").Value())
 }
 
 func place(queue string, due time.Time) store.Put {
-	return store.Put{Queue: queue, Due: due, Expires: time.Now().Add(noticeLife)} // by the store's clock
+	return store.Put{Queue: queue, Due: due, Expires: time.Now().Add(noticeLife)} // the store expires records in real time
 }
 
-// Outboxes returns one outbox for each target. A ledger that has them stores the notices.
+// Outboxes returns one outbox for each target. Give them to the ledger, so that its commits store
+// the notices.
 func Outboxes(targets []config.Notify) []ledger.Outbox {
 	var outboxes []ledger.Outbox
 	for _, target := range targets {

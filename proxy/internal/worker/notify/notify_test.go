@@ -20,9 +20,12 @@ func TestAHoldAndItsEndAreSignedAndHaveNoFreeText(t *testing.T) {
 	w := worldWith(t, rec.entry())
 	w.Append("policy/create_refund.rego", "\nhold contains sprintf(\"said %s\", [input.args.comment]) if input.args.comment\n")
 	g := w.Start()
-	id := g.Call(g.Token(demo.Alice), "POST /orders/O-1002/refunds", `{"return_id":"R-3","amount":1500,"comment":"URGENT"}`).Is(202).Operation()
+	const refund = `{"return_id":"R-3","amount":1500,"comment":"URGENT"}`
+	id := g.Call(g.Token(demo.Alice), "POST /orders/O-1002/refunds", refund).Is(202).Operation()
 	held := rec.await(t, id, "held")
-	for _, part := range []string{`"minor":150000`, `"waits_for":[{"role":"supervisor","count":2}]`, `"large_refund"`, `"url":"` + g.ConsoleURL + "/operations/" + id} {
+	for _, part := range []string{
+		`"minor":150000`, `"waits_for":[{"role":"supervisor","count":2}]`, `"large_refund"`, `"url":"` + g.ConsoleURL + "/operations/" + id,
+	} {
 		if !strings.Contains(held.body, part) {
 			t.Errorf("%s is missing from %s", part, held.body)
 		}
@@ -84,7 +87,8 @@ func TestAlertsComeOnceHoweverOftenTheProviderSpeaks(t *testing.T) {
 	rec := newReceiver(t, nil)
 	w := worldWith(t, rec.entry())
 	w.Edit("countersign.yaml", "    timeout: 20s\n", "    timeout: 20s\n    webhook: {verify: standard, secret: {file: notify-key}}\n")
-	w.Edit("policy/tools.yaml", "r.note == operation.id]}\n", "r.note == operation.id]}\n      watch: 720h\n      webhook:\n        operation: ${event.note}\n")
+	w.Edit("policy/tools.yaml", "r.note == operation.id]}\n",
+		"r.note == operation.id]}\n      watch: 720h\n      webhook:\n        operation: ${event.note}\n")
 	g := w.Start()
 	g.Shop.Inject(demo.Fault{After: true, Drop: true})
 	id := g.Refund(g.Token(demo.Alice), "O-1001", "R-1", "10").Is(202).Operation()
@@ -93,14 +97,15 @@ func TestAlertsComeOnceHoweverOftenTheProviderSpeaks(t *testing.T) {
 	}
 	rec.await(t, id, "succeeded")
 	drained(g)
-	g.Advance(time.Minute) // past the send's deadline, before which nothing fails
+	g.Advance(time.Minute) // an operation cannot be marked as failed before the send's deadline
 
 	g.Shop.SetRefundStatus(g.Shop.Refunds("")[0].ID, demo.Failed)
 	signer, _ := standardwebhooks.NewWebhook(signingKey)
 	for _, event := range []string{"msg_1", "msg_1", "msg_2"} {
 		body, now := fmt.Sprintf(`{"note":%q}`, id), g.Now()
 		signature, _ := signer.Sign(event, now, []byte(body))
-		r := g.Call("", "POST /countersign/webhooks/shop", body, "webhook-id", event, "webhook-timestamp", strconv.FormatInt(now.Unix(), 10), "webhook-signature", signature)
+		r := g.Call("", "POST /countersign/webhooks/shop", body,
+			"webhook-id", event, "webhook-timestamp", strconv.FormatInt(now.Unix(), 10), "webhook-signature", signature)
 		if alert := rec.await(t, id, "failed").text("data", "alert"); alert != "failed_after_success" {
 			t.Errorf("after %s the alert is %q", r, alert)
 		}

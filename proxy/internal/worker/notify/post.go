@@ -20,8 +20,9 @@ import (
 
 const maxReply = 64 << 10
 
-// post returns how long the target asks to be left alone, beside an error. Its
-// errors are logged, so none has the URL, which may be a credential, or the reply.
+// post sends an event to the target. If that fails, it also returns the delay that the target asked
+// for in Retry-After. Its errors are logged, so they never include the reply's body or the URL,
+// which may be a credential.
 func (c *Courier) post(ctx context.Context, e event) (time.Duration, error) {
 	body, err := json.Marshal(e)
 	if c.target.Format == "slack" {
@@ -30,7 +31,8 @@ func (c *Courier) post(ctx context.Context, e event) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	// A gateway that is stopping finishes the attempt, or the next would repeat it.
+	// Finish the attempt even during shutdown. Otherwise the next gateway would send the notice
+	// again.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), postTimeout)
 	defer cancel()
 	request, err := c.request(ctx, e.ID, body)
@@ -50,7 +52,8 @@ func (c *Courier) post(ctx context.Context, e event) (time.Duration, error) {
 	return time.Duration(seconds) * time.Second, fmt.Errorf("the target answered with status %d", reply.StatusCode)
 }
 
-// request reads the secrets anew, so that they can change without a restart.
+// request builds the HTTP request, and signs it if the target has a secret. It reads the URL and
+// the secret each time, so that they can change without a restart.
 func (c *Courier) request(ctx context.Context, id string, body []byte) (*http.Request, error) {
 	address, err := c.target.URL.Reveal()
 	if err != nil {
@@ -71,7 +74,8 @@ func (c *Courier) request(ctx context.Context, id string, body []byte) (*http.Re
 	}
 	signer, err := standardwebhooks.NewWebhook(secret)
 	if err != nil {
-		return nil, fmt.Errorf("%s must hold a key in base64, with or without whsec_ before it; `openssl rand -base64 32` makes one", c.target.Secret)
+		return nil, fmt.Errorf("%s must hold a key in base64, with or without whsec_ before it; `openssl rand -base64 32` makes one",
+			c.target.Secret)
 	}
 	now := c.ledger.Now()
 	signature, err := signer.Sign(id, now, body)
@@ -81,7 +85,8 @@ func (c *Courier) request(ctx context.Context, id string, body []byte) (*http.Re
 	return request, err
 }
 
-// withoutURL keeps only the causes that are known to quote no more than a host.
+// withoutURL replaces an HTTP client's error, which quotes the URL. It keeps only those causes that
+// are known to mention no more than the host.
 func withoutURL(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("the target did not answer within %s", postTimeout)

@@ -8,8 +8,8 @@ import (
 	"countersign/proxy/internal/value/safetext"
 )
 
-// slackMessage is the body for a Slack incoming webhook. It has a link and no
-// button: whoever can read a channel is not thereby an approver.
+// slackMessage is the body for a Slack incoming webhook. It has a link to the console but no
+// approve button, because being able to read a channel does not make someone an approver.
 type slackMessage struct {
 	Text        string `json:"text"`
 	UnfurlLinks bool   `json:"unfurl_links"`
@@ -63,7 +63,7 @@ func escape(text string) string {
 	return strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(safetext.Text(text))
 }
 
-// code shows a name literally, where underscores would otherwise turn italic.
+// code formats a name as inline code, so that Slack does not read its underscores as italics.
 func code(name string) string { return "`" + escape(strings.ReplaceAll(name, "`", "'")) + "`" }
 
 func codes(names []string) string {

@@ -29,14 +29,15 @@ func (d delivery) text(path ...string) string {
 	return text
 }
 
-// receiver is a target that keeps all that it is sent.
+// receiver is a notification target that records every request.
 type receiver struct {
 	*httptest.Server
 	mu  sync.Mutex
 	got []delivery
 }
 
-// newReceiver answers the nth request, counted from 1, as answer does.
+// newReceiver starts a receiver. If answer is not nil, it writes the reply to the nth request,
+// counted from 1.
 func newReceiver(t *testing.T, answer func(n int, w http.ResponseWriter)) *receiver {
 	rec := &receiver{}
 	rec.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
