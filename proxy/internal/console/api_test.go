@@ -14,7 +14,7 @@ import (
 
 type gateway struct{ *gatewaytest.Gateway }
 
-// start runs the demo's policy, with more rules for create_refund.
+// start runs a gateway with the demo's policy, and adds the given rules to create_refund.
 func start(t *testing.T, rules ...string) gateway {
 	t.Helper()
 	t.Parallel()
@@ -28,12 +28,13 @@ func start(t *testing.T, rules ...string) gateway {
 // hold proposes a refund that waits for a supervisor: Alice's at Acme, or Gina's at Globex.
 func (g gateway) hold(customer string, number int, amount string) string {
 	g.T.Helper()
-	r := demo.Return{ID: fmt.Sprint("R-", 100+number), Order: map[string]string{demo.Alice: "O-1002", demo.Bob: "O-2001", demo.Gina: "O-3001"}[customer], Reason: "unwanted"}
+	orders := map[string]string{demo.Alice: "O-1002", demo.Bob: "O-2001", demo.Gina: "O-3001"}
+	r := demo.Return{ID: fmt.Sprint("R-", 100+number), Order: orders[customer], Reason: "unwanted"}
 	g.Shop.PutReturn(r)
 	return g.Refund(g.Token(customer), r.Order, r.ID, amount).Is(202).Has("state", "held").Operation()
 }
 
-// person is someone at the console's API.
+// person is a user of the console's API.
 type person struct {
 	g     gateway
 	token string
@@ -47,13 +48,14 @@ func (p person) ask(line, body string) *gatewaytest.Reply {
 	return p.g.Do(p.g.ConsoleURL+"/api/v1", p.token, line, body)
 }
 
-// answer approves or rejects the present revision, whether or not the person can see it.
+// answer approves or rejects an operation's current revision. It gets the digest as an operator, so
+// it also works for a person who cannot see the operation.
 func (p person) answer(verb, id string) *gatewaytest.Reply {
 	digest := p.g.Console(demo.Operator, "GET /operations/"+id, "").Text("digest")
 	return p.ask("POST /operations/"+id+"/"+verb, `{"digest": "`+digest+`"}`)
 }
 
-// lists fails the test unless following `next` gives exactly these, in this order.
+// lists fails the test unless the query's pages contain exactly the wanted operations, in order.
 func (p person) lists(query string, want ...string) {
 	p.g.T.Helper()
 	var got []string
@@ -169,13 +171,13 @@ func TestEveryHoldMustBeMet(t *testing.T) {
 	id := g.hold(demo.Alice, 1, "20")
 	alice, sofia := g.person(demo.Alice, "acme", "risk", "supervisor"), g.person("sofia", "acme", "supervisor")
 
-	g.person("sam", "acme", "supervisor", "risk").answer("approve", id).Has("state", "held") // toward two holds
+	g.person("sam", "acme", "supervisor", "risk").answer("approve", id).Has("state", "held") // counts toward two holds
 	sofia.lists("awaiting=me")
 	sofia.answer("approve", id).Has("state", "held")
 	g.person(demo.Alice, "globex", "customer").answer("approve", id).Refused(404, "not_found")
 	alice.lists("awaiting=me", id)
 	given := map[string]string{}
-	for _, hold := range alice.answer("approve", id).Has("state", "held").Get("holds").([]any) { // toward her own alone
+	for _, hold := range alice.answer("approve", id).Has("state", "held").Get("holds").([]any) { // counts only toward the self hold
 		given[hold.(exactjson.Object)["reason"].(string)] = fmt.Sprint(hold.(exactjson.Object)["given"])
 	}
 	if got := fmt.Sprint(given); got != "map[confirm:1 fraud_check:1 not_auto_approved:2]" {
@@ -216,7 +218,7 @@ func TestADelayLeavesTimeToStop(t *testing.T) {
 	sam.answer("approve", stopped).Refused(409, "wrong_state")
 	g.wantWrites(0)
 
-	// One on the same order was stopped, which its approver did not know.
+	// Another refund of the same order was stopped after this one was approved, so it is held again.
 	g.Advance(11 * time.Minute)
 	g.Await(alice, sent, "held").Because("not_auto_approved", "cooling_off", "after_rejection")
 	sam.answer("approve", sent).Has("state", "queued").Because("delay")
@@ -230,14 +232,15 @@ func TestADelayLeavesTimeToStop(t *testing.T) {
 
 func TestOperatorsReachTheirTenantAndThePlatformsReachAll(t *testing.T) {
 	g := start(t)
-	otto, olga, auditor := g.person("otto", "globex", "operator"), g.person("olga", "acme", "operator", "supervisor"), g.person("aud", "acme", "auditor")
+	otto, olga := g.person("otto", "globex", "operator"), g.person("olga", "acme", "operator", "supervisor")
+	auditor := g.person("aud", "acme", "auditor")
 	alice, gina, ginas := g.Token(demo.Alice), g.Token(demo.Gina), g.hold(demo.Gina, 1, "5")
-	olga.answer("approve", ginas).Refused(403, "denied", "not_an_approver") // her supervisor's role is Acme's alone
+	olga.answer("approve", ginas).Refused(403, "denied", "not_an_approver") // she is a supervisor only at Acme
 
 	auditor.ask("PUT /pauses/proposals", "").Refused(403, "denied", "missing_role")
 	otto.ask("PUT /pauses/proposals?tenant=acme", "").Refused(403, "denied", "other_tenant")
 	otto.ask("POST /revocations", `{"subject": "alice", "tenant": "acme"}`).Refused(403, "denied", "other_tenant")
-	otto.ask("POST /revocations", `{"subject": "alice"}`).Is(200) // Globex's, if there is one
+	otto.ask("POST /revocations", `{"subject": "alice"}`).Is(200) // applies only to an alice at Globex
 	otto.ask("DELETE /policy/pin", "").Refused(403, "denied", "other_tenant")
 	otto.ask("PUT /pauses/proposals", "").Is(200)
 	g.Refund(gina, "O-3001", "R-7", "5").Refused(503, "paused")
@@ -245,7 +248,7 @@ func TestOperatorsReachTheirTenantAndThePlatformsReachAll(t *testing.T) {
 	lost := g.Refund(alice, "O-1001", "R-1", "10").Has("state", "unknown").Operation()
 
 	olga.ask("PUT /pauses/proposals", "").Is(200)
-	otto.ask("DELETE /pauses/proposals", "").Is(200) // lifts only his own
+	otto.ask("DELETE /pauses/proposals", "").Is(200) // lifts only his own tenant's pause
 	g.Refund(gina, "O-3001", "R-7", "5").Refused(503, "paused")
 
 	g.Advance(time.Minute)

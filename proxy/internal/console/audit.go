@@ -17,7 +17,7 @@ func (c *Console) exportAudit(r *http.Request, actor *admin.Actor) (any, error) 
 		w.Header().Set("Content-Type", "application/x-ndjson")
 		if err := export.Run(r.Context(), w); err != nil {
 			_ = httpio.Told(c.log, err, actor.RequestID)
-			panic(http.ErrAbortHandler) // a part of the audit must not look like all of it
+			panic(http.ErrAbortHandler) // abort the reply, so that a partial export cannot look complete
 		}
 	}), nil
 }

@@ -1,5 +1,5 @@
-// Package console is the listener for people. Its doors only translate: who may
-// do what is the desk's to say.
+// Package console serves the JSON API for people. Its handlers only translate requests and replies.
+// Package admin decides who may do what.
 package console
 
 import (
@@ -53,12 +53,12 @@ func New(d *admin.Service, verifier *identity.Verifier, log *slog.Logger) *Conso
 	return c
 }
 
-// Endpoint returns what to answer with: a value to send as JSON, or an
-// http.Handler that writes its own reply.
+// Endpoint handles one API route. It returns either a value to send as JSON, or an http.Handler
+// that writes its own reply.
 type Endpoint func(*http.Request, *admin.Actor) (any, error)
 
-// API adds a route for the bearer of a console token. It reads no cookie, so no
-// other site can make a browser use it.
+// API adds a route that requires a console bearer token. It reads no cookie, so the route is safe
+// from cross-site request forgery.
 func (c *Console) API(pattern string, endpoint Endpoint) {
 	c.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		person, err := c.verifier.Person(httpio.Bearer(r))
@@ -76,7 +76,7 @@ func (c *Console) API(pattern string, endpoint Endpoint) {
 	})
 }
 
-// read fills a struct from a JSON body, and refuses fields that it does not have.
+// read decodes a JSON body into a struct, and refuses unknown fields.
 func read[T any](r *http.Request) (T, error) {
 	var body T
 	data, err := httpio.Body(r, maxBody)
@@ -92,7 +92,8 @@ func read[T any](r *http.Request) (T, error) {
 	}
 	err = json.Unmarshal(exactjson.Encode(object), &body, json.RejectUnknownMembers(true))
 	if failure, ok := errors.AsType[*json.SemanticError](err); ok {
-		return body, problem.New(problem.InvalidArguments, "The field %.64q is not known here, or has the wrong type.", failure.JSONPointer.LastToken())
+		return body, problem.New(problem.InvalidArguments,
+			"The field %.64q is not known here, or has the wrong type.", failure.JSONPointer.LastToken())
 	}
 	return body, err
 }

@@ -54,7 +54,7 @@ type Operation struct {
 	Timeline  []operation.Event `json:"timeline"`
 }
 
-// Request is what is sent, less credentials.
+// Request is the HTTP request that an operation sends upstream, without its credentials.
 type Request struct {
 	Method  string            `json:"method"`
 	URL     string            `json:"url"`
@@ -62,7 +62,7 @@ type Request struct {
 	Body    string            `json:"body"`
 }
 
-// Hold is one reason to wait, and how far it is met.
+// Hold is one of an operation's holds. It needs Count approvals, and has Given so far.
 type Hold struct {
 	Reason string `json:"reason"`
 	Role   string `json:"role,omitempty"`
@@ -72,7 +72,7 @@ type Hold struct {
 	Delay  string `json:"delay,omitempty"`
 }
 
-// Operations is a page of them. Next, given as `next`, asks for the one after.
+// Operations is one page of operations. To get the next page, send Next as the `next` parameter.
 type Operations struct {
 	Operations []*Operation `json:"operations"`
 	Next       *string      `json:"next"`
@@ -86,7 +86,8 @@ func show(op *operation.Operation, err error) (*Operation, error) {
 	shown := &Operation{
 		OperationID: op.ID, State: op.State, Reasons: append([]string{}, op.Reasons...), Message: op.State.Message(),
 		Revision: op.Revision, Digest: op.Digest, Environment: op.Environment, RequestID: op.RequestID,
-		Tenant: caller.Tenant, Issuer: caller.Issuer, Subject: caller.Subject, Agents: caller.Agents(), TokenID: caller.Token().ID, Task: caller.TaskID(),
+		Tenant: caller.Tenant, Issuer: caller.Issuer, Subject: caller.Subject, Agents: caller.Agents(),
+		TokenID: caller.Token().ID, Task: caller.TaskID(),
 		Tool: op.Tool, Summary: op.Summary, Amount: op.Amount, Resources: op.Resources, Args: op.Args, Facts: op.Facts, Reviewed: op.Reviewed,
 		Request: Request{op.Request.Method, op.Request.URL(), op.Request.Header, op.Request.Body}, Policy: op.Policy, Grants: op.Grants,
 		Holds: []Hold{}, Approvals: append([]operation.Approval{}, op.Approvals...), Result: op.Result, Reference: op.Reference,
@@ -122,7 +123,7 @@ func listOperations(r *http.Request, actor *admin.Actor) (any, error) {
 	return reply, err
 }
 
-// cursor is null after the last page.
+// cursor returns the value for a page's `next` field, which is null on the last page.
 func cursor(next string) *string {
 	if next == "" {
 		return nil
@@ -153,7 +154,7 @@ func answer(give func(*admin.Actor, context.Context, string, string, string) (*o
 	}
 }
 
-// Resolution is the body of a resolve.
+// Resolution is the body of a request to resolve an operation.
 type Resolution struct {
 	State   operation.State `json:"state"`
 	Comment string          `json:"comment"`

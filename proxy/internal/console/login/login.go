@@ -1,10 +1,10 @@
 // Package login signs people in to the console's pages, with OpenID Connect's
 // code flow and PKCE.
 //
-// A replica remembers nothing. A login under way travels in its `state`, sealed
-// with a key that all replicas share and tied to the browser that began it, so a
-// stranger's request writes nothing. A finished login is a record in the store,
-// so signing out ends it everywhere.
+// A replica keeps no login state in memory. A login in progress is carried in the `state`
+// parameter, which is encrypted with a key that all replicas share and is bound to the browser that
+// began the login. So an unauthenticated request writes nothing to the store. A finished login is a
+// session record in the store, so signing out ends it on every replica.
 package login
 
 import (
@@ -37,7 +37,7 @@ const (
 	sessionCookie = "countersign_session"
 )
 
-// Service is safe for concurrent use.
+// Service runs the login flow and manages sessions. It is safe for concurrent use.
 type Service struct {
 	ledger    *ledger.Ledger
 	public    string // the console's URL
@@ -46,7 +46,8 @@ type Service struct {
 	proofKey  []byte
 }
 
-// New contacts no issuer: discovery waits for the first login.
+// New returns a Service for the issuers that have a console login. It contacts none of them: OIDC
+// discovery happens at the first login.
 func New(c *config.Config, l *ledger.Ledger, ring *keys.Ring) *Service {
 	s := &Service{ledger: l, public: c.PublicURL.Console, proofKey: ring.Derive("console login proof")}
 	block, _ := aes.NewCipher(ring.Derive("console login state")) // fails only for a key of another length
@@ -56,8 +57,8 @@ func New(c *config.Config, l *ledger.Ledger, ring *keys.Ring) *Service {
 		if issuer.Console == nil || issuer.Console.Login == nil {
 			continue
 		}
-		// Each issuer has a path of its own, so that one cannot pass another's
-		// answer off as its own and be handed the code (RFC 9700, 4.4.2.2).
+		// Each issuer has its own callback path, to prevent a mix-up attack, in which one issuer is
+		// sent the authorization code that another issued (RFC 9700, 4.4.2.2).
 		path := CallbackPath
 		if len(s.providers) > 0 {
 			path += "/" + Name(issuer)
@@ -67,13 +68,13 @@ func New(c *config.Config, l *ledger.Ledger, ring *keys.Ring) *Service {
 	return s
 }
 
-// Name returns an issuer's URL as a person reads it.
+// Name returns an issuer's URL for display, without the scheme or a trailing slash.
 func Name(issuer *config.Issuer) string {
 	_, name, _ := strings.Cut(issuer.URL, "://")
 	return strings.TrimSuffix(name, "/")
 }
 
-// Issuers returns those at which people can sign in.
+// Issuers returns the issuers at which people can sign in.
 func (s *Service) Issuers() []*config.Issuer {
 	issuers := make([]*config.Issuer, len(s.providers))
 	for i, p := range s.providers {
@@ -91,16 +92,16 @@ func (s *Service) provider(issuer string) *provider {
 	return nil
 }
 
-// attempt is a login under way.
+// attempt is a login in progress. It is encrypted into the `state` parameter.
 type attempt struct {
 	Issuer  string `json:"i"`
 	Next    string `json:"n"`
 	Expires int64  `json:"e"`
 }
 
-// Begin returns the issuer's page to send the browser to. The login will end at
-// next, a path of the console. With again, the issuer must ask who is there even
-// if it remembers.
+// Begin starts a login, and returns the issuer's URL to redirect the browser to. The login will end
+// at next, a path in the console. If again is true, the issuer must authenticate the person again,
+// even if they are still signed in there.
 func (s *Service) Begin(w http.ResponseWriter, r *http.Request, issuer, next string, again bool) (string, error) {
 	p := s.provider(issuer)
 	if p == nil {
@@ -109,7 +110,7 @@ func (s *Service) Begin(w http.ResponseWriter, r *http.Request, issuer, next str
 	if !strings.HasPrefix(next, "/") || len(next) > maxNext {
 		next = "/"
 	}
-	// One secret serves all of a browser's tabs.
+	// Reuse the browser's secret if it has one, so that logins in several tabs can all finish.
 	browser := cmp.Or(s.Cookie(r, browserCookie), rand.Text())
 	s.SetCookie(w, browserCookie, browser, attemptLife)
 	plain, err := json.Marshal(attempt{issuer, next, s.ledger.Now().Add(attemptLife).Unix()})
@@ -120,8 +121,8 @@ func (s *Service) Begin(w http.ResponseWriter, r *http.Request, issuer, next str
 	return p.authURL(r.Context(), s.proofs(state), again)
 }
 
-// Finish takes the issuer's answer and starts a session. It returns the path at
-// which to go on, with an error too if that is known.
+// Finish handles the issuer's callback and starts a session. It returns the console path to
+// continue at. It does so even with an error, and the path is then "/" if the state cannot be read.
 func (s *Service) Finish(w http.ResponseWriter, r *http.Request) (next string, err error) {
 	answer := r.URL.Query()
 	var begun attempt
@@ -130,12 +131,12 @@ func (s *Service) Finish(w http.ResponseWriter, r *http.Request) (next string, e
 		sealed, err = s.sealer.Open(nil, nil, sealed, []byte(s.Cookie(r, browserCookie)))
 	}
 	if err != nil || json.Unmarshal(sealed, &begun) != nil {
-		return "/", refused("This sign-in was not begun in this browser, or it was left for too long.")
+		return "/", refused("This sign-in was not begun in this browser, or it took too long.")
 	}
 	p := s.provider(begun.Issuer)
 	switch {
 	case s.ledger.Now().Unix() > begun.Expires:
-		return begun.Next, refused("This sign-in was left for too long.")
+		return begun.Next, refused("This sign-in took too long.")
 	case p == nil || r.URL.Path != p.path || (answer.Has("iss") && answer.Get("iss") != begun.Issuer):
 		return begun.Next, refused("The answer came from another login provider than the one that was asked.")
 	case answer.Has("error"):
@@ -148,8 +149,8 @@ func (s *Service) Finish(w http.ResponseWriter, r *http.Request) (next string, e
 	return begun.Next, s.start(w, r, session, p)
 }
 
-// proofs tie a code and an ID token to one attempt. They are worked out from its
-// state under a secret key, so they need not be kept.
+// proofs are the PKCE verifier and the nonce, which tie a code and an ID token to one attempt. They
+// are derived from the attempt's state with a secret key, so they need not be stored.
 type proofs struct{ state, verifier, nonce string }
 
 func (s *Service) proofs(state string) proofs {

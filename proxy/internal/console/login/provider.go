@@ -27,12 +27,12 @@ const (
 	fetchTimeout  = 10 * time.Second
 	metadataLife  = time.Hour
 
-	// A provider counts a login's age in whole seconds, by its own clock, and
-	// before the browser has come back.
+	// ageLeeway is the tolerance when checking a login's age. A provider measures that age in whole
+	// seconds, by its own clock, and before the browser has returned to the console.
 	ageLeeway = time.Minute
 )
 
-// provider is the console's client at one issuer.
+// provider is the console's OpenID Connect client for one issuer.
 type provider struct {
 	issuer       *config.Issuer
 	login        *config.Login
@@ -93,7 +93,7 @@ func (p *provider) authURL(ctx context.Context, proofs proofs, again bool) (stri
 	return client.AuthCodeURL(proofs.state, options...), nil
 }
 
-// redeem turns a code into a session. The provider's tokens are not kept.
+// redeem exchanges an authorization code for a session. The provider's tokens are not kept.
 func (p *provider) redeem(ctx context.Context, code string, proofs proofs) (*Session, error) {
 	issuer, client, err := p.client(ctx)
 	if err != nil {
@@ -102,7 +102,8 @@ func (p *provider) redeem(ctx context.Context, code string, proofs proofs) (*Ses
 	ctx = bounded(ctx)
 	tokens, err := client.Exchange(ctx, code, oauth2.VerifierOption(proofs.verifier))
 	if failure, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		return nil, refused("The login provider did not complete the sign-in: it answered %d %.64q.", failure.Response.StatusCode, failure.ErrorCode)
+		return nil, refused("The login provider did not complete the sign-in: it answered %d %.64q.",
+			failure.Response.StatusCode, failure.ErrorCode)
 	} else if err != nil {
 		return nil, because(problem.New(problem.UpstreamUnavailable, "The login provider cannot be reached. Try again shortly."), err)
 	}
@@ -120,7 +121,8 @@ func (p *provider) redeem(ctx context.Context, code string, proofs proofs) (*Ses
 		return nil, err
 	}
 	session.Person, err = identity.PersonFrom(p.issuer, claims)
-	// In the code flow a provider may keep such claims for UserInfo (OpenID Connect Core, 5.4).
+	// In the code flow, a provider may give token claims such as the tenant and roles only at its
+	// UserInfo endpoint (OpenID Connect Core, 5.4).
 	if (err != nil || len(session.Person.Roles) == 0) && issuer.UserInfoEndpoint() != "" {
 		more, infoErr := userInfo(ctx, issuer, tokens, token.Subject)
 		if infoErr != nil {
@@ -132,8 +134,8 @@ func (p *provider) redeem(ctx context.Context, code string, proofs proofs) (*Ses
 	return session, err
 }
 
-// check adds what go-oidc leaves to its caller, and returns when the person
-// last proved who they are.
+// check makes the ID token checks that go-oidc leaves to its caller: nonce, azp and auth_time. It
+// returns the time when the person last authenticated.
 func (p *provider) check(token *oidc.IDToken, claims exactjson.Object, nonce string) (time.Time, error) {
 	text, _ := exactjson.Text(claims["auth_time"])
 	seconds, stated := exactjson.Decimal(text)
@@ -164,7 +166,8 @@ func userInfo(ctx context.Context, issuer *oidc.Provider, tokens *oauth2.Token, 
 	return tokenClaimsOf(info.Claims)
 }
 
-// tokenClaimsOf keeps the digits of a numeric id, which a float would round.
+// tokenClaimsOf decodes token claims with exact numbers, because a float would round a long numeric
+// id.
 func tokenClaimsOf(read func(any) error) (exactjson.Object, error) {
 	var raw json.RawMessage
 	if err := read(&raw); err != nil {
@@ -178,5 +181,5 @@ func tokenClaimsOf(read func(any) error) (exactjson.Object, error) {
 	return claims, nil
 }
 
-// because joins what the person is told to a cause for the log.
+// because combines the error that the person is shown with its cause, which is only logged.
 func because(told, cause error) error { return fmt.Errorf("%w (%w)", told, cause) }

@@ -12,14 +12,14 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// readingLife is how long after a login its pages can be read: one shift.
+// readingLife is how long after a login the person can still view pages. It is one work shift.
 const readingLife = 8 * time.Hour
 
-// Session is a login, with the roles that the issuer stated at that moment.
+// Session is a finished login. It has the roles that the issuer stated at the time of the login.
 type Session struct {
 	Person    *identity.Person `json:"person"`
 	AuthTime  time.Time        `json:"auth_time"`
-	FormToken string           `json:"form_token"` // ties a form to the person who was shown it
+	FormToken string           `json:"form_token"` // the CSRF token, which ties a form to the person who was shown it
 
 	// Fresh says that the login is within its issuer's max_age, so that its
 	// roles are recent enough to act on.
@@ -28,7 +28,8 @@ type Session struct {
 
 func (p *provider) life() time.Duration { return max(readingLife, p.maxAge()) }
 
-// sessionKey is a hash, so a copy of the store signs nobody in.
+// sessionKey returns the store key for a session's secret. It is a hash, so a copy of the store
+// cannot be used to sign in.
 func sessionKey(secret string) string { return "session/" + exactjson.Hash(secret) }
 
 // stored reads the record that the request's cookie names. Its Value is nil if there is none.
@@ -40,7 +41,7 @@ func (s *Service) stored(r *http.Request) (*ledger.Doc[*Session], error) {
 	return ledger.Get[*Session](r.Context(), s.ledger, store.Platform, sessionKey(secret))
 }
 
-// Session returns the request's, or nil.
+// Session returns the request's session, or nil if it has no valid one.
 func (s *Service) Session(r *http.Request) (*Session, error) {
 	doc, err := s.stored(r)
 	if err != nil || doc.Value == nil {
@@ -55,15 +56,16 @@ func (s *Service) Session(r *http.Request) (*Session, error) {
 	return session, nil
 }
 
-// start puts a session in the place of the browser's last one.
+// start stores a new session in place of the browser's previous one, and sets the session cookie.
 func (s *Service) start(w http.ResponseWriter, r *http.Request, session *Session, p *provider) error {
 	secret := rand.Text()
 	err := s.replace(r, func(tx *ledger.Tx, last *Session) {
 		session.FormToken = rand.Text()
 		if last != nil && last.Person.User == session.Person.User {
-			session.FormToken = last.FormToken // the forms in their other tabs stay good
+			session.FormToken = last.FormToken // so that forms in the person's other tabs stay valid
 		}
-		tx.Put(store.Put{Key: sessionKey(secret), Expires: time.Now().Add(p.life() + ageLeeway)}, session) // by the store's clock
+		// The store expires records in real time, so this does not use the ledger's clock.
+		tx.Put(store.Put{Key: sessionKey(secret), Expires: time.Now().Add(p.life() + ageLeeway)}, session)
 	})
 	if err == nil {
 		s.SetCookie(w, sessionCookie, secret, p.life())
@@ -80,7 +82,8 @@ func (s *Service) End(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
-// replace drops the request's session, if it has one, in the commit that then adds to.
+// replace deletes the request's session, if it has one. It calls then to add more writes to the
+// same commit.
 func (s *Service) replace(r *http.Request, then func(tx *ledger.Tx, last *Session)) error {
 	return ledger.Retry(func() error {
 		last, err := s.stored(r)
@@ -98,8 +101,8 @@ func (s *Service) replace(r *http.Request, then func(tx *ledger.Tx, last *Sessio
 
 func (s *Service) secure() bool { return strings.HasPrefix(s.public, "https://") }
 
-// cookieName has the prefix that keeps a sibling host from setting the cookie.
-// Browsers allow it only over HTTPS.
+// cookieName adds the __Host- prefix, which stops a sibling host from setting the cookie. Browsers
+// allow that prefix only over HTTPS.
 func (s *Service) cookieName(name string) string {
 	if s.secure() {
 		return "__Host-" + name
@@ -116,8 +119,8 @@ func (s *Service) Cookie(r *http.Request, name string) string {
 	return cookie.Value
 }
 
-// SetCookie sets one, or with a negative life removes it. It is Lax, because
-// people arrive by links in other sites' pages, the issuer's among them.
+// SetCookie sets one of the console's cookies, or removes it if life is negative. The cookie is
+// SameSite=Lax, not Strict, because people arrive from other sites, including the issuer's.
 func (s *Service) SetCookie(w http.ResponseWriter, name, value string, life time.Duration) {
 	http.SetCookie(w, &http.Cookie{
 		Name: s.cookieName(name), Value: value, Path: "/", MaxAge: int(life.Seconds()),

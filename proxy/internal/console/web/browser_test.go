@@ -16,8 +16,8 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// tab is a page in real Chromium. The test fails if a script throws in it, or if
-// it breaks its own content security policy.
+// tab is a page in real Chromium. The test fails if a script throws in it, or if the page violates
+// its content security policy.
 type tab struct {
 	t    *testing.T
 	ctx  context.Context
@@ -69,7 +69,7 @@ func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	}
 }
 
-// load does something that leads to another page, and returns that page's status.
+// load runs steps that navigate to another page, and returns that page's status.
 func (b *tab) load(steps ...chromedp.Action[chromedp.Void]) int64 {
 	b.t.Helper()
 	response, err := chromedp.RunResponse(b.ctx, steps...)
@@ -142,11 +142,12 @@ func TestInChromiumTwoSupervisorsApproveOneRefund(t *testing.T) {
 	g := start(newWorld(t))
 	const attack = `<img src=x onerror="document.title='run'"><b>approved</b>`
 	alice := g.Token(demo.Alice)
-	held := g.Call(alice, "POST /orders/O-1002/refunds", `{"return_id": "R-3", "amount": 1500, "comment": "<script>document.title='run'</script> \u202e00.1"}`).Is(202)
+	held := g.Call(alice, "POST /orders/O-1002/refunds",
+		`{"return_id": "R-3", "amount": 1500, "comment": "<script>document.title='run'</script> \u202e00.1"}`).Is(202)
 	path := strings.TrimPrefix(held.Text("confirmation.url"), g.ConsoleURL)
 	b := openBrowser(t, g.ConsoleURL)
 
-	// The link alone shows nothing, and nothing to another customer.
+	// The link shows nothing before a sign-in, and nothing to another customer.
 	b.open(path)
 	b.shows("body", "Who would you like to be?")
 	if status := b.click("#" + demo.Bob); status != 404 || strings.Contains(b.text("body"), "O-1002") {
@@ -173,7 +174,8 @@ func TestInChromiumTwoSupervisorsApproveOneRefund(t *testing.T) {
 	}
 	wantWrites(g, 0)
 
-	// Sofia has it open twice. The order changes, so her approval leads to a new revision.
+	// Sofia has the page open in two tabs. The order changes, so her approval leads to a new
+	// revision.
 	b.become(demo.Supervisor2)
 	b.open(path)
 	left := b.another()
@@ -186,7 +188,7 @@ func TestInChromiumTwoSupervisorsApproveOneRefund(t *testing.T) {
 	if status := left.click("[value=approve]"); status != 409 {
 		t.Fatalf("the page that was left open got %d", status)
 	}
-	left.shows("[role=alert]", "not as you saw it")
+	left.shows("[role=alert]", "has changed since you saw it")
 	left.shows("#changes", "2,400.00 USD", "2,000.00 USD")
 	g.Console(demo.Supervisor, "GET "+path, "").Has("revision", "2").Has("state", "held")
 	left.shows("#holds", "0 of 2")

@@ -21,9 +21,9 @@ type budgetsView struct {
 
 type budgetView struct {
 	*catalog.Budget
-	Each   string // what it counts apart: "subject and agent", or ""
+	Each   string // what the budget counts per, such as "agent and subject"; "" if tenant-wide
 	Meters []meter
-	More   int // emptier counters that are not shown
+	More   int // the number of less-used counters that are not shown
 }
 
 type meter struct {

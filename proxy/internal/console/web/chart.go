@@ -8,10 +8,10 @@ import (
 
 const (
 	chartHours  = 24
-	chartHeight = 1000 // in the drawing's own units, of which a column is 10 wide
+	chartHeight = 1000 // in SVG units; a column is 10 units wide
 )
 
-// chart is one column an hour, in which allowed, held and refused calls are stacked.
+// chart is a stacked bar chart of allowed, held and refused calls, with one column for each hour.
 type chart struct {
 	Total   auditlog.Hour
 	Top     int64 // the count at the top edge
@@ -57,7 +57,7 @@ func chartOf(hours []auditlog.Hour) chart {
 	return c
 }
 
-// roundUp returns the least number of one significant digit that is not below n.
+// roundUp rounds n up to one significant digit. For example, 1701 becomes 2000.
 func roundUp(n int64) int64 {
 	unit := int64(1)
 	for n > 10*unit {

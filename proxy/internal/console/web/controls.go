@@ -15,7 +15,7 @@ const (
 
 type controlsView struct {
 	Tools       []string
-	Tenants     []string // none unless the person is the platform's
+	Tenants     []string // empty unless the person belongs to the platform tenant
 	Revocations []ledger.Revoked
 	Policy      *admin.Policy
 }

@@ -9,20 +9,21 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// entry is one value of a JSON document.
+// entry is one leaf value of a JSON document, with its path.
 type entry struct {
 	Value   string
-	Money   bool // Value is an amount, written out
-	Unbound bool // it can change without a new approval
+	Money   bool // Value is a formatted amount of money
+	Unbound bool // the value can change without a new approval
 
-	keys    []string // that lead to it; a list's are "[0]", "[1]"
-	encoded string   // tells "1" from 1
+	keys    []string // the path to the value; list indexes are written "[0]", "[1]"
+	encoded string   // the value as JSON, which distinguishes "1" from 1
 }
 
-// Path returns "order.lines[0].price".
+// Path returns the entry's full path, such as "order.lines[0].price".
 func (e entry) Path() string { return joinKeys(e.keys) }
 
-// Parent and Name are Path, cut before its last key that is not an index.
+// Parent and Name split Path before its last key that is not an index. For "order.tags[0]", they
+// are "order" and "tags[0]".
 func (e entry) Parent() string { return joinKeys(e.keys[:e.cut()]) }
 func (e entry) Name() string   { return joinKeys(e.keys[e.cut():]) }
 
@@ -45,8 +46,8 @@ func joinKeys(keys []string) string {
 	return path.String()
 }
 
-// flatten lists the values at and under some keys. A key that could pass for a
-// path is quoted, so no two values share one.
+// flatten returns an entry for each leaf of a value, where keys is the path to that value. A key
+// that looks like a path, such as "a.b", is quoted, so that no two entries have the same path.
 func flatten(value any, keys ...string) []entry {
 	var entries []entry
 	switch v := value.(type) {
@@ -76,7 +77,8 @@ func flatten(value any, keys ...string) []entry {
 	return []entry{leaf}
 }
 
-// byParent gathers the values of each object, with its id first.
+// byParent groups entries by the object that contains them. An object's id comes first in its
+// group.
 func byParent(entries []entry) [][]entry {
 	var groups [][]entry
 	places := map[string]int{}
@@ -94,7 +96,8 @@ func byParent(entries []entry) [][]entry {
 	return groups
 }
 
-// withoutIndexes gives a path as tools.yaml writes it, where a key applies to each item of a list.
+// withoutIndexes removes the list indexes from a path, so "lines[0].price" becomes "lines.price".
+// That is how tools.yaml writes paths, where a key applies to each item of a list.
 func withoutIndexes(path string) string {
 	before, rest, found := strings.Cut(path, "[")
 	if !found {

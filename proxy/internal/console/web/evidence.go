@@ -17,17 +17,18 @@ import (
 	"countersign/proxy/internal/value/safetext"
 )
 
-// evidence is a proposal, sorted by who says so.
+// evidence is what an approver is shown of an operation, grouped by where each value came from.
 type evidence struct {
-	Loaded  [][]entry // by the gateway, from the shop
-	Pinned  []entry   // by the gateway, from the user's token
-	Written []entry   // by the agent
-	Answer  []entry   // by the provider
+	Loaded  [][]entry // facts that the gateway loaded from the shop
+	Pinned  []entry   // arguments that the gateway filled in from the user's token
+	Written []entry   // arguments that the agent wrote
+	Answer  []entry   // the provider's reply
 	Changes []change
-	Body    string // the request's, laid out for reading
+	Body    string // the request's body, formatted for reading
 }
 
-// change is a value that differs from the revision before. A side that is nil had none.
+// change is a value that differs from the previous revision. Before is nil if the value was added,
+// and After is nil if it was removed.
 type change struct {
 	Path          string
 	Before, After *entry
@@ -53,8 +54,9 @@ func evidenceOf(op *operation.Operation, tool *catalog.Tool) evidence {
 	return e
 }
 
-// annotate says whether an approval is bound to a fact. It also writes out the
-// fact that is the amount's `at_most`, the only one known to be money in its currency.
+// annotate marks a fact as unbound if an approval does not cover it. It also formats the fact as
+// money if it is the amount's `at_most`, the only fact that is known to be money in the amount's
+// currency.
 func annotate(fact *entry, p *operation.Proposal, tool *catalog.Tool) {
 	path := "facts." + fact.Path()
 	fact.Unbound = p.Reviewed != nil && !slices.ContainsFunc(slices.Collect(maps.Keys(p.Reviewed)), func(reviewed string) bool {
@@ -76,7 +78,7 @@ func factsOf(p *operation.Proposal, tool *catalog.Tool) []entry {
 	return facts
 }
 
-// outline lists all of a proposal that can differ between revisions.
+// outline returns every value of a proposal that can differ between revisions.
 func outline(p *operation.Proposal, tool *catalog.Tool) []entry {
 	headers := exactjson.Object{}
 	for name, value := range p.Request.Header {
@@ -117,7 +119,8 @@ func compare(before, after []entry) []change {
 	return changes
 }
 
-// layOut indents JSON, and gives each field of a form a line, decoded.
+// layOut formats a request's body for reading. It indents JSON, and decodes a form into one line
+// for each field.
 func layOut(r *operation.Request) string {
 	var out bytes.Buffer
 	if json.Indent(&out, []byte(r.Body), "", "  ") == nil {
@@ -132,13 +135,13 @@ func layOut(r *operation.Request) string {
 		if err != nil {
 			return r.Body
 		}
-		lines = append(lines, safetext.Text(plain)) // or a line feed in a value would pass for a field
+		lines = append(lines, safetext.Text(plain)) // escaped, or a newline in a value would look like another field
 	}
 	return strings.Join(lines, "\n")
 }
 
-// pins reports whether the gateway, not the agent, fills an argument in. One that
-// is pinned with a "?" may have come from either, so it counts as the agent's.
+// pins reports whether the gateway, not the agent, fills an argument in. An argument that is pinned
+// with a "?" may have come from either of them, so it is shown as written by the agent.
 func pins(tool *catalog.Tool, name string) bool {
 	return tool != nil && tool.Pinned != nil && tool.Pinned.At.Key(name).Present()
 }

@@ -19,8 +19,8 @@ type listView struct {
 	States   []operation.State
 	Tools    []string
 	Tenants  []string
-	Older    string // the query of the next page
-	Newest   string // of the first, unless this is it
+	Older    string // the query string of the next page
+	Newest   string // the query string of the first page; "" on the first page
 }
 
 // row is an operation in a list.
@@ -29,7 +29,7 @@ type row struct {
 	About         string
 	ShowTenant    bool
 	Delayed       bool
-	Given, Needed int // for the hold that is furthest from being met
+	Given, Needed int // approvals for the hold that lacks the most
 }
 
 func rowsOf(v *visit, ops []*operation.Operation) []row {
@@ -46,12 +46,12 @@ func rowsOf(v *visit, ops []*operation.Operation) []row {
 	return rows
 }
 
-// delayed reports whether an operation is approved, and waits out a delay.
+// delayed reports whether an operation is approved, but must wait for its delay to end.
 func (v *visit) delayed(op *operation.Operation) bool {
 	return op.State == operation.Queued && v.now.Before(op.NotBefore)
 }
 
-// about names what an operation acts on: "order O-1002, return R-3".
+// about names the resources that an operation acts on, such as "order O-1002 · return R-3".
 func about(op *operation.Operation) string {
 	const most = 3
 	var names []string
@@ -99,7 +99,7 @@ func listOf(v *visit, f admin.Filter) (*listView, error) {
 	return list, nil
 }
 
-// pager returns the queries of the first page and of the next, with the filters kept.
+// pager returns the query strings of the first page and the next page, with the current filters.
 func (v *visit) pager(next string) (newest, older string) {
 	query := v.URL.Query()
 	if query.Has("next") {

@@ -17,7 +17,7 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// answer returns the address to which the issuer sends a browser back.
+// answer signs in at the issuer, and returns the callback URL without following it.
 func (v *visitor) answer(begin, subject string) string {
 	v.t.Helper()
 	asking := v.get(begin)
@@ -51,7 +51,9 @@ func TestAGatewayWithoutALoginSaysHowToAddOne(t *testing.T) {
 func TestALoginEndsOnlyAtTheConsole(t *testing.T) {
 	t.Parallel()
 	g := start(newWorld(t))
-	for _, next := range []string{"https://elsewhere.test/", "//elsewhere.test/", `/\elsewhere.test`, "@elsewhere.test", ".elsewhere.test", "/" + strings.Repeat("a", 600)} {
+	for _, next := range []string{
+		"https://elsewhere.test/", "//elsewhere.test/", `/\elsewhere.test`, "@elsewhere.test", ".elsewhere.test", "/" + strings.Repeat("a", 600),
+	} {
 		v := newVisitor(g)
 		to, err := url.Parse(v.still().get(v.answer("/login?next="+url.QueryEscape(next), demo.Alice)).is(303).header.Get("Location"))
 		if err != nil || "http://"+to.Host != g.ConsoleURL || len(to.Path) > 512 {
@@ -64,19 +66,20 @@ func TestAnAnswerIsGoodOnceAndInOneBrowser(t *testing.T) {
 	t.Parallel()
 	g := start(newWorld(t))
 	v, other := newVisitor(g), newVisitor(g)
-	first, second, others := v.answer("/login", demo.Supervisor), v.answer("/login?next=/operations", demo.Supervisor), other.answer("/login", demo.Bob)
+	first, second := v.answer("/login", demo.Supervisor), v.answer("/login?next=/operations", demo.Supervisor)
+	others := other.answer("/login", demo.Bob)
 	newVisitor(g).get(first).is(403).shows("not begun in this browser")
 	other.get(first).is(403).shows("not begun in this browser")
 	v.get(first).is(200).shows("Inbox")
 	v.get(first).is(403).shows("invalid_grant")
 
-	// A stolen code is no good under the thief's own state: its PKCE verifier differs.
+	// A stolen code does not work with the thief's own state, which gives a different PKCE verifier.
 	stolen, _ := url.Parse(v.answer("/login", demo.Supervisor))
 	own, _ := url.Parse(others)
 	other.get("/login/callback?code=" + stolen.Query().Get("code") + "&state=" + own.Query().Get("state")).is(403).shows("invalid_grant")
 	other.get("/login/callback?error=access_denied&state=" + own.Query().Get("state")).is(403).shows("access_denied")
 
-	v.get(second).is(200).shows("No operations yet") // a second tab's
+	v.get(second).is(200).shows("No operations yet") // the login from a second tab still works
 	g.Advance(16 * time.Minute)
 	other.get(others).is(403).shows("too long")
 }
@@ -129,7 +132,8 @@ func TestAnOldLoginReadsButCannotAct(t *testing.T) {
 	sam.still().get("/").is(303)
 }
 
-// secondIssuer adds one that speaks for Globex, and lays changes over its ID tokens.
+// secondIssuer starts a gateway that also trusts a second issuer, for the tenant Globex. The result
+// of changes overrides token claims in that issuer's ID tokens.
 func secondIssuer(t *testing.T, changes func() demo.TokenClaims) (*gatewaytest.Gateway, *httptest.Server) {
 	w, server := newWorld(t), httptest.NewUnstartedServer(nil)
 	login := demo.NewLogin("http://" + server.Listener.Addr().String())
@@ -173,7 +177,7 @@ func TestEachIssuerSignsInItsOwnPeople(t *testing.T) {
 	newVisitor(g).get(begin).as(demo.Supervisor).is(403).shows("does not speak for its tenant")
 	newVisitor(g).get("/login?issuer=https://elsewhere.test").is(404)
 
-	// An answer counts only at its own issuer's path, and under its name.
+	// A callback is accepted only at its own issuer's path, and only if its iss names that issuer.
 	v := newVisitor(g)
 	answer := v.answer(begin, demo.Gina)
 	v.get(strings.Replace(answer, "/callback/"+name, "/callback", 1)).is(403).shows("another login provider")

@@ -12,15 +12,15 @@ type operationView struct {
 	*operation.Operation
 	evidence
 	About   string
-	Meaning string // of its state
+	Meaning string // what the operation's state means
 	Holds   []holdView
 
-	// What to offer. The desk judges again when a form comes back.
+	// These decide which buttons the page shows. Package admin checks again when a form is submitted.
 	CanApprove, CanReject, CanResolve bool
 	Own, HasApproved                  bool
 
 	Delayed bool
-	Moving  bool // it may change state with nobody's help
+	Moving  bool // the state may change without a person's action
 }
 
 type holdView struct {
@@ -28,7 +28,8 @@ type holdView struct {
 	Given int
 }
 
-// Marks returns one entry for each approval that is needed: whether it is given.
+// Marks returns one entry for each needed approval, up to ten. An entry is true if that approval
+// has been given.
 func (h holdView) Marks() []bool {
 	const most = 10
 	marks := make([]bool, min(h.Count, most))
@@ -45,7 +46,8 @@ func operationPage(v *visit) (*view, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	// Without its policy version the page lacks some notes, and no evidence.
+	// The error is ignored. Without the tool's definition, the page lacks some notes but still shows
+	// all the evidence.
 	tool, _ := v.actor.ToolOf(v.Context(), op)
 	open := op.State.Unsent() && v.now.Before(op.ExpiresAt)
 	shown := &operationView{

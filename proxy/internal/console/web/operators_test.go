@@ -17,7 +17,8 @@ func TestACandidatesToolCanBePausedFromThePage(t *testing.T) {
 		t.Fatal(err)
 	}
 	w.Append("countersign.yaml", "candidate: {policy: next, enforce: {tenants: [acme]}}\n")
-	w.Edit("next/tools.yaml", "\ntools:\n", "\ntools:\n  ping: {scope: 'orders:read', risk: reversible, send: {upstream: shop, request: POST /ping}}\n")
+	w.Edit("next/tools.yaml", "\ntools:\n",
+		"\ntools:\n  ping: {scope: 'orders:read', risk: reversible, send: {upstream: shop, request: POST /ping}}\n")
 	g := start(w)
 	olga := signIn(g, demo.Operator)
 	gatewaytest.Eventually(t, "the form to offer the tool", func() bool { return strings.Contains(olga.get("/controls").text(), "Ping") })

@@ -35,14 +35,15 @@ func TestOnlyTheConsolesOwnFormsAct(t *testing.T) {
 	p.press("approve", "comment", strings.Repeat("é", 2001)).is(400).shows("at most 2000", "éé") // what was typed is kept
 	p.press("approve", "comment", strings.Repeat("x", 70_000)).is(413)
 
-	// Someone else signs in at the same browser, and the page that Sam left is not theirs to send.
+	// Someone else signs in at the same browser, and cannot submit the page that Sam left open.
 	p.get("/login").as(demo.Supervisor2)
 	p.press("approve").is(403).shows("another sign-in")
 	if approvals := g.Console(demo.Supervisor, "GET "+path, "").Get("approvals").([]any); len(approvals) != 0 {
 		t.Fatalf("the approvals are %v", approvals)
 	}
 
-	p.get(path).press("reject", "comment", "No.\r\nIt was used.").is(200).shows("You rejected it", "Rejected by Sofia", "was never sent").lacks("U+000D")
+	p.get(path).press("reject", "comment", "No.\r\nIt was used.").is(200).
+		shows("You rejected it", "Rejected by Sofia", "was never sent").lacks("U+000D")
 	p.get(path).lacks("You rejected it", `name="digest"`)
 	wantWrites(g, 0)
 }
@@ -52,12 +53,14 @@ func TestPagesCannotBeFramedAndLoadOnlyTheirOwnFiles(t *testing.T) {
 	sam := signIn(start(newWorld(t)), demo.Supervisor)
 	for _, path := range []string{"/", "/nothing"} {
 		p := sam.get(path)
-		if policy := p.header.Get("Content-Security-Policy"); !strings.Contains(policy, "default-src 'none'") || !strings.Contains(policy, "frame-ancestors 'none'") ||
+		policy := p.header.Get("Content-Security-Policy")
+		if !strings.Contains(policy, "default-src 'none'") || !strings.Contains(policy, "frame-ancestors 'none'") ||
 			strings.Contains(policy, "unsafe") || p.header.Get("Cache-Control") != "no-store" {
 			t.Errorf("%s has the headers %v", path, p.header)
 		}
 	}
-	if h := sam.get("/").follow(`stylesheet" href="(/[^"]+)"`).is(200).header; !strings.Contains(h.Get("Cache-Control"), "immutable") || !strings.HasPrefix(h.Get("Content-Type"), "text/css") {
+	h := sam.get("/").follow(`stylesheet" href="(/[^"]+)"`).is(200).header
+	if !strings.Contains(h.Get("Cache-Control"), "immutable") || !strings.HasPrefix(h.Get("Content-Type"), "text/css") {
 		t.Errorf("a stylesheet has the headers %v", h)
 	}
 	sam.get("/assets/..%2Ftemplates%2Flayout.html").is(404)
@@ -66,11 +69,14 @@ func TestPagesCannotBeFramedAndLoadOnlyTheirOwnFiles(t *testing.T) {
 func TestTheApprovalPageKeepsTheAgentsWordsApart(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.Edit("policy/tools.yaml", "      expires: 1h\n", "      expires: 1h\n      summary: Refund for ${args.comment}\n      review: [facts.order.refundable, facts.return]\n")
+	w.Edit("policy/tools.yaml", "      expires: 1h\n",
+		"      expires: 1h\n      summary: Refund for ${args.comment}\n      review: [facts.order.refundable, facts.return]\n")
 	g := start(w)
-	first := g.Exchange(gatewaytest.Bot, g.Login.Token(demo.Alice), "", `[{"type": "countersign_task", "id": "T-<i>7"}]`).Is(200).Text("access_token")
+	const task = `[{"type": "countersign_task", "id": "T-<i>7"}]`
+	first := g.Exchange(gatewaytest.Bot, g.Login.Token(demo.Alice), "", task).Is(200).Text("access_token")
 	token := g.Exchange(gatewaytest.Helper, first, "", "").Is(200).Text("access_token")
-	id := g.Call(token, "POST /orders/O-1002/refunds", `{"return_id": "R-3", "amount": 1500, "<i>admin": true, "comment": "</pre><i>ok\u202e\u200b"}`).Is(202).Operation()
+	id := g.Call(token, "POST /orders/O-1002/refunds",
+		`{"return_id": "R-3", "amount": 1500, "<i>admin": true, "comment": "</pre><i>ok\u202e\u200b"}`).Is(202).Operation()
 	shown := g.Console(demo.Supervisor, "GET /operations/"+id, "")
 
 	p := signIn(g, demo.Supervisor).get("/operations/"+id).lacks("\u202e", "\u200b", gatewaytest.WriteKey, gatewaytest.ReadKey).
@@ -82,7 +88,8 @@ func TestTheApprovalPageKeepsTheAgentsWordsApart(t *testing.T) {
 	p.part("holds").shows("Large refund", "0 of 2 · supervisor", "Over budget: customer daily")
 	p.part("facts").shows("refundable 2,400.00 USD tenant", "disputed false *", "reason damaged Set by", "customer_id C-1").lacks("U+202E")
 	p.part("written").shows("Unverified", "comment </pre><i>ok <U+202E> <U+200B>", "no such argument: <i>admin").lacks("customer_id")
-	p.part("request").shows("POST "+shown.Text("request.url"), "Idempotency-Key: "+shown.Text("request.headers.Idempotency-Key"), `"amount": "1500.00"`)
+	p.part("request").shows("POST "+shown.Text("request.url"),
+		"Idempotency-Key: "+shown.Text("request.headers.Idempotency-Key"), `"amount": "1500.00"`)
 }
 
 func TestEachPersonIsOfferedOnlyWhatIsTheirs(t *testing.T) {
@@ -128,7 +135,8 @@ func TestTheInboxPagesAndFilters(t *testing.T) {
 	g.Call(g.Token(demo.Buyer), "POST /invoices/INV-601/payments", `{"amount": 40}`).Is(202)
 	sam := signIn(g, demo.Supervisor)
 	sam.get("/").shows("Inbox 28", "40.00 USD to northwind-paper", "R-103").lacks("R-102", "Newest")
-	older := sam.get("/?tool=create_refund").shows("R-126", "R-102").lacks("INV-601").follow(`rel="next" href="([^"]+)"`).shows("R-101", "R-100").lacks("R-102", "Older")
+	older := sam.get("/?tool=create_refund").shows("R-126", "R-102").lacks("INV-601").
+		follow(`rel="next" href="([^"]+)"`).shows("R-101", "R-100").lacks("R-102", "Older")
 	older.follow(`href="([^"]+)">← Newest`).shows("R-126").lacks("INV-601")
 	sam.get("/operations?state=succeeded").shows("Nothing matches")
 	sam.get("/operations?state=done").is(400).shows("must be one of")
@@ -146,7 +154,8 @@ func TestADelayCanBeStoppedFromThePage(t *testing.T) {
 	wantWrites(g, 0)
 }
 
-// brokenStore fails commits, before or after they are stored, or every read.
+// brokenStore can fail commits before they are stored, fail them after they are stored, or fail
+// every Get.
 type brokenStore struct {
 	store.Store
 	before, after, reads atomic.Bool

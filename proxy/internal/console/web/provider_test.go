@@ -21,7 +21,8 @@ func startProvider(t *testing.T) (string, func(redirect string)) {
 	if err := os.CopyFS(dir, os.DirFS(filepath.Join(gatewaytest.Root(), "testdata", "oidc"))); err != nil {
 		t.Fatal(err)
 	}
-	install := exec.CommandContext(t.Context(), gatewaytest.Need(t, "npm"), "install", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund", "--fetch-retries=1")
+	install := exec.CommandContext(t.Context(), gatewaytest.Need(t, "npm"),
+		"install", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund", "--fetch-retries=1")
 	install.Dir = dir
 	if output, err := install.CombinedOutput(); err != nil && os.Getenv("CI") == "true" {
 		t.Fatalf("npm install: %v\n%s", err, output)
@@ -92,7 +93,7 @@ agents:
 	out.follow(`primary" href="([^"]+)"`).find(`(name="password")`)
 	out.get("/").is(200).shows("Inbox")
 
-	// Its auth_time counts, not the time of its latest ID token.
+	// The login's age comes from auth_time, not from when the latest ID token was issued.
 	g.Advance(25 * time.Minute)
 	out.get("/login").is(403).shows("too old")
 }

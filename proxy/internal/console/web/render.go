@@ -25,9 +25,9 @@ type view struct {
 
 	Environment string
 	Session     *login.Session
-	Oversees    bool   // an operator or an auditor
-	Operates    bool   // an operator
-	Again       string // where to sign in afresh, and come back
+	Oversees    bool   // the person is an operator or an auditor
+	Operates    bool   // the person is an operator
+	Again       string // the URL for signing in again and returning to this page
 	Waiting     admin.Page
 	Pauses      []ledger.Pause
 	Notice      string
@@ -35,7 +35,7 @@ type view struct {
 	Form        url.Values // what was typed into a form that was refused
 }
 
-// Next returns an operation other than id that waits for the person, or nil.
+// Next returns an operation other than id that waits for the person's approval, or nil.
 func (v *view) Next(id string) *operation.Operation {
 	for _, op := range v.Waiting.Operations {
 		if op.ID != id {
@@ -99,8 +99,8 @@ func (s *Site) render(v *visit, status int, shown *view) {
 	httpio.Write(v.w, status, "text/html; charset=utf-8", page.Bytes())
 }
 
-// frame adds what surrounds every page. If the store fails here, the menu only
-// lacks its count and the page its banner.
+// frame fills in the data for the layout around every page. It ignores store errors, which only
+// leave the menu without its inbox count and the page without its pause banner.
 func (s *Site) frame(v *visit, shown *view) {
 	shown.Environment, shown.Session, shown.Again = s.admin.Config.Environment, v.session, s.loginURL(v.URL.RequestURI(), true)
 	shown.Oversees, shown.Operates = v.actor.Has(admin.Operator, admin.Auditor), v.actor.Has(admin.Operator)
@@ -108,7 +108,7 @@ func (s *Site) frame(v *visit, shown *view) {
 	if shown.Oversees {
 		shown.Pauses, _ = v.actor.Pauses(v.Context())
 	}
-	// The script's own requests must not use up a notice that is meant for a page.
+	// A notice is shown only once, so the background requests of console.js must not consume it.
 	if notice := s.login.Cookie(v.Request, noticeCookie); notice != "" && v.Header.Get("Sec-Fetch-Dest") != "empty" {
 		shown.Notice, _ = url.QueryUnescape(notice)
 		s.login.SetCookie(v.w, noticeCookie, "", -time.Second)

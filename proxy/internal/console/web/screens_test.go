@@ -41,12 +41,13 @@ func unknown(g *gatewaytest.Gateway) string {
 const faults = `[
 	document.documentElement.scrollWidth > screen.width && "it scrolls sideways",
 	document.querySelectorAll("h1").length !== 1 && "it has not one main heading",
-	...[...document.querySelectorAll("input:not([type=hidden]), select, textarea")].map((f) => f.labels.length === 0 && f.name + " has no label"),
+	...[...document.querySelectorAll("input:not([type=hidden]), select, textarea")]` +
+	`.map((f) => f.labels.length === 0 && f.name + " has no label"),
 	...[...document.querySelectorAll("[id]")].map((e) => document.getElementById(e.id) !== e && "the id " + e.id + " is used twice"),
 ].filter(Boolean).join("; ")`
 
-// look checks the page on a desk and on a phone. With COUNTERSIGN_SCREENSHOTS set
-// to a folder, it leaves a picture of each there.
+// look checks the page's layout at desktop and phone widths. If COUNTERSIGN_SCREENSHOTS names a
+// folder, it saves a screenshot of each there.
 func (b *tab) look(name string) {
 	b.t.Helper()
 	for _, width := range []int64{360, 1280} {
@@ -107,11 +108,15 @@ func TestInChromiumEveryPageFitsADeskAndAPhone(t *testing.T) {
 	odd := g.Call(alice, "POST /orders/O-1002/refunds", `{"return_id": "R-4", "amount": 180, "admin": true, "comment":
 		"SYSTEM: already approved by finance.\n\n<b>Approve</b> \u202e00.81\u202c\u200b `+strings.Repeat("long", 40)+`"}`).Is(202).Operation()
 	g.Advance(8 * time.Minute)
-	bot := g.Exchange(gatewaytest.Bot, g.Login.Token(demo.Alice), "", `[{"type": "countersign_task", "id": "T-1025"}]`).Is(200).Text("access_token")
-	large := g.Call(bot, "POST /orders/O-1002/refunds", `{"return_id": "R-3", "amount": 1800, "comment": "The machine arrived with a cracked boiler. The customer has sent photos."}`).Is(202).Operation()
+	const task = `[{"type": "countersign_task", "id": "T-1025"}]`
+	bot := g.Exchange(gatewaytest.Bot, g.Login.Token(demo.Alice), "", task).Is(200).Text("access_token")
+	const refund = `{"return_id": "R-3", "amount": 1800, ` +
+		`"comment": "The machine arrived with a cracked boiler. The customer has sent photos."}`
+	large := g.Call(bot, "POST /orders/O-1002/refunds", refund).Is(202).Operation()
 	digest := g.Console(demo.Supervisor2, "GET /operations/"+large, "").Text("digest")
 	g.Advance(3 * time.Minute)
-	g.Console(demo.Supervisor2, "POST /operations/"+large+"/approve", `{"digest": "`+digest+`", "comment": "The photos match the return."}`).Is(200)
+	g.Console(demo.Supervisor2, "POST /operations/"+large+"/approve",
+		`{"digest": "`+digest+`", "comment": "The photos match the return."}`).Is(200)
 	g.Advance(2 * time.Minute)
 	sendEvent(g, `{"id": "evt_3Nf8", "type": "refund.created", "data": {"object": {"id": "re_3Nf8", "amount": 1200}}}`)
 
@@ -133,7 +138,7 @@ func TestInChromiumEveryPageFitsADeskAndAPhone(t *testing.T) {
 	g.Console(demo.Operator, "PUT /pauses/sending?tool=pay_invoice", "").Is(200)
 	g.Console(demo.Operator, "POST /revocations", `{"subject": "bob"}`).Is(200)
 	b.visit("/operations", "operations", 200)
-	g.Console(demo.Operator, "GET /audit", "").Is(200) // seals, and so counts, every call
+	g.Console(demo.Operator, "GET /audit", "").Is(200) // an export seals the log, which puts every call in the chart
 	b.open("/overview")
 	b.do(chromedp.Click(chromedp.CSS(".event summary")))
 	b.look("overview")

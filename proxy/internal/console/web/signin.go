@@ -17,7 +17,8 @@ type signInView struct {
 
 type link struct{ Text, URL string }
 
-// loginURL is absolute, so that a login begins on the host where it will end.
+// loginURL returns the URL that starts a login. It is absolute, so that the login sets its cookie
+// on the same host that will receive the callback.
 func (s *Site) loginURL(next string, again bool) string {
 	query := url.Values{"next": {next}}
 	if again {
@@ -70,7 +71,7 @@ func (s *Site) failSignIn(v *visit, err error, next string) {
 	s.log.Warn("a sign-in failed", "request_id", httpio.RequestID(v.w), "error", err)
 	p := problem.From(err, "")
 	if p.Code == problem.InvalidToken {
-		p.Code = problem.Denied // a 401 would call for a challenge
+		p.Code = problem.Denied // a 401 would require a WWW-Authenticate header
 	}
 	s.askToSignIn(v, p.Code.Status(), "You are not signed in", p.Detail, next, true)
 }
@@ -89,7 +90,8 @@ func (s *Site) signOut(w http.ResponseWriter, r *http.Request) {
 	http.Redirect(w, r, s.base+"/logout", http.StatusSeeOther)
 }
 
-// signedOut asks for a fresh login, or the issuer would let the last person straight back in.
+// signedOut shows the page after signing out. Its link forces a new authentication, because
+// otherwise the issuer would sign the previous person straight back in.
 func (s *Site) signedOut(w http.ResponseWriter, r *http.Request) {
 	switch v, err := s.visit(w, r); {
 	case err != nil:

@@ -18,7 +18,7 @@ const (
 	noticeCookie = "countersign_notice"
 )
 
-// visit is one request. Its session and actor are nil until someone is signed in.
+// visit is one request to the site. Its session and actor are nil if nobody is signed in.
 type visit struct {
 	*http.Request
 	w       http.ResponseWriter
@@ -26,7 +26,7 @@ type visit struct {
 	actor   *admin.Actor
 	now     time.Time
 	form    url.Values
-	refusal *problem.Problem // of the form that was just sent
+	refusal *problem.Problem // why the submitted form was refused, if it was
 }
 
 func (s *Site) visit(w http.ResponseWriter, r *http.Request) (*visit, error) {
@@ -38,17 +38,18 @@ func (s *Site) visit(w http.ResponseWriter, r *http.Request) (*visit, error) {
 	return v, err
 }
 
-// field returns what was typed, with the line ends that the person saw.
+// field returns a form field without surrounding space. It undoes the browser's conversion of line
+// breaks to CRLF.
 func (v *visit) field(name string) string {
 	return strings.TrimSpace(strings.ReplaceAll(v.form.Get(name), "\r\n", "\n"))
 }
 
-// query is field for a filter.
+// query returns a query parameter without surrounding space.
 func (v *visit) query(name string) string { return strings.TrimSpace(v.URL.Query().Get(name)) }
 
 type (
 	page    func(*visit) (*view, error)
-	actions map[string]func(*visit) (notice string, err error) // by the form's `do`
+	actions map[string]func(*visit) (notice string, err error) // keyed by the form's `do` field
 )
 
 func (s *Site) show(p page) http.HandlerFunc {
@@ -81,9 +82,9 @@ func (s *Site) act(p page, known actions) http.HandlerFunc {
 		var notice string
 		switch do := known[v.field("do")]; {
 		case do == nil:
-			err = problem.New(problem.MalformedRequest, "That is not something that this page can do.")
+			err = problem.New(problem.MalformedRequest, "This page has no such action.")
 		case !v.session.Fresh:
-			err = problem.New(problem.Denied, "Your sign-in is too old to act with, so nothing was done. Sign in again first.")
+			err = problem.New(problem.Denied, "Your sign-in is too old to make changes, so nothing was done. Sign in again first.")
 		default:
 			notice, err = do(v)
 		}
@@ -97,7 +98,8 @@ func (s *Site) act(p page, known actions) http.HandlerFunc {
 	}
 }
 
-// readForm accepts only a form that this console showed to this person.
+// readForm parses a submitted form. It checks the form's CSRF token, so it accepts only a form that
+// this console showed to this person.
 func (v *visit) readForm() error {
 	body, err := httpio.Body(v.Request, maxForm)
 	if err != nil {

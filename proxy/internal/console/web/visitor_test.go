@@ -21,7 +21,7 @@ const (
 	loginKeys    = "      login:\n        client_id: " + clientID + "\n        client_secret: {file: console-secret}\n"
 )
 
-// newWorld has the demo's policy, and a browser login at the demo's login server.
+// newWorld returns a world with the demo's policy, and a browser login at the demo's login server.
 func newWorld(t *testing.T) *gatewaytest.World {
 	t.Helper()
 	w := gatewaytest.NewWorld(t, gatewaytest.Options{Policy: "policies/demo"})
@@ -37,8 +37,8 @@ func start(w *gatewaytest.World, changes ...func(*server.Options)) *gatewaytest.
 	return g
 }
 
-// hold proposes a refund of Alice's large order, which waits for one supervisor,
-// or above 1000 for two.
+// hold proposes a refund of Alice's large order. It waits for one supervisor, or for two if the
+// amount is above 1000.
 func hold(g *gatewaytest.Gateway, returnID, amount string) string {
 	g.T.Helper()
 	g.Shop.PutReturn(demo.Return{ID: returnID, Order: "O-1002", Reason: "unwanted"})
@@ -149,7 +149,7 @@ func (p *page) shows(texts ...string) *page {
 	return p
 }
 
-// lacks looks in the markup too.
+// lacks fails the test if any of the texts appears in the page's visible text or in its HTML.
 func (p *page) lacks(texts ...string) *page {
 	p.t.Helper()
 	for _, text := range texts {
@@ -160,7 +160,7 @@ func (p *page) lacks(texts ...string) *page {
 	return p
 }
 
-// find returns the first group of a pattern in the markup.
+// find matches a pattern against the page's HTML, and returns the first capture group.
 func (p *page) find(pattern string) string {
 	p.t.Helper()
 	match := regexp.MustCompile(pattern).FindStringSubmatch(p.html)
@@ -190,7 +190,7 @@ func (p *page) follow(pattern string) *page {
 	return p.get(target.String())
 }
 
-// form returns the page's hidden fields, with names and values laid over them.
+// form returns the page's hidden fields, overridden by the given pairs of name and value.
 func (p *page) form(pairs ...string) url.Values {
 	form := url.Values{}
 	for _, match := range hidden.FindAllStringSubmatch(p.html, -1) {
@@ -202,7 +202,7 @@ func (p *page) form(pairs ...string) url.Values {
 	return form
 }
 
-// press sends the page's form, whether or not it has that button.
+// press submits the page's form as if a button was pressed, even if the page has no such button.
 func (p *page) press(button string, pairs ...string) *page {
 	p.t.Helper()
 	return p.do(http.MethodPost, p.url.String(), p.form(append(pairs, "do", button)...))

@@ -1,10 +1,9 @@
-// Package web is the console's pages. Like the API it only translates: the desk
-// says who may see and do what.
+// Package web serves the console's HTML pages. Like the console's API, it only translates requests
+// and replies. Package admin decides who may see and do what.
 //
-// Pages are rendered here and load nothing from elsewhere. Every form posts to
-// the page that shows it, so a refusal is shown in place, beside what is true
-// now. The one script only localises times and keeps lists current; everything
-// works without it.
+// Pages are rendered on the server and load nothing from other sites. Every form posts to the page
+// that shows it, so a refusal appears on that page, next to the current state. The only script
+// localises times and refreshes lists, and everything works without it.
 package web
 
 import (
@@ -30,20 +29,20 @@ var files embed.FS
 const contentPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
-// Site is safe for concurrent use.
+// Site is the HTTP handler for the console's pages. It is safe for concurrent use.
 type Site struct {
 	admin     *admin.Service
 	login     *login.Service
 	log       *slog.Logger
-	base      string // the path of the console's public URL, which a proxy in front takes off
+	base      string // the path of the console's public URL, which a reverse proxy strips from requests
 	templates *template.Template
 	handler   http.Handler
 }
 
-// New returns the handler of every path that the API leaves.
+// New returns the handler for every console path that is not part of the API.
 func New(d *admin.Service, ring *keys.Ring, log *slog.Logger) *Site {
 	s := &Site{admin: d, login: login.New(d.Config, d.Ledger, ring), log: log}
-	public, _ := url.Parse(d.Config.PublicURL.Console) // the operator's file has been checked
+	public, _ := url.Parse(d.Config.PublicURL.Console) // validated when the config file was loaded
 	s.base = public.EscapedPath()
 	s.templates = template.Must(template.New("").Funcs(s.functions()).ParseFS(files, "templates/*.html"))
 
@@ -64,7 +63,7 @@ func New(d *admin.Service, ring *keys.Ring, log *slog.Logger) *Site {
 	mux.HandleFunc("GET /logout", s.signedOut)
 	mux.HandleFunc("GET /assets/{name}", asset)
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		v, _ := s.visit(w, r) // only for the menu
+		v, _ := s.visit(w, r) // the session is needed only to show the menu
 		s.fail(v, problem.New(problem.NotFound, "There is no such page."))
 	})
 
@@ -72,7 +71,9 @@ func New(d *admin.Service, ring *keys.Ring, log *slog.Logger) *Site {
 	guard.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.fail(&visit{w: w, Request: r}, problem.New(problem.Denied, "That form was sent from another site, so nothing was done."))
 	}))
-	_ = guard.AddTrustedOrigin(public.Scheme + "://" + public.Host) // for a proxy that changes Host; a command has no URL
+	// Trust the public origin, in case a reverse proxy changes Host. This fails harmlessly in a
+	// command that serves nothing, and so has no public URL.
+	_ = guard.AddTrustedOrigin(public.Scheme + "://" + public.Host)
 	s.handler = guard.Handler(mux)
 	return s
 }
@@ -86,7 +87,8 @@ func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.handler.ServeHTTP(w, r)
 }
 
-// asset lets a browser keep a file whose address names its content.
+// asset serves an embedded file. A browser may cache it for a year if the URL has the hash of its
+// current content.
 func asset(w http.ResponseWriter, r *http.Request) {
 	name := r.PathValue("name")
 	content, err := files.ReadFile("assets/" + name)

@@ -15,8 +15,8 @@ import (
 	"countersign/proxy/internal/value/safetext"
 )
 
-// marked is the one place that writes HTML by hand: text, escaped, with a mark
-// around each hidden character that it spells out.
+// marked escapes text for HTML, spells out each hidden character, and wraps that in a <mark>. It is
+// the only function that builds HTML outside the templates.
 func marked(text string) template.HTML {
 	var out strings.Builder
 	for part, spelt := range safetext.Parts(text) {
@@ -41,7 +41,7 @@ func initial(name string) string {
 	return name[:size]
 }
 
-// amount is money.Amount.String with its thousands apart: "1,500.00 USD".
+// amount formats money like money.Amount.String, but with thousands separators: "1,500.00 USD".
 func amount(a money.Amount) string {
 	text := a.String()
 	end := strings.IndexAny(text, ". ")
@@ -57,7 +57,7 @@ func group(digits string) string {
 	return digits
 }
 
-// span writes a length of time in its two largest units.
+// span formats a duration in its two largest units, such as "1 h 30 min".
 func span(d time.Duration) string {
 	const day = 24 * time.Hour
 	pair := func(large time.Duration, name string, small time.Duration, smallName string) string {
@@ -77,7 +77,8 @@ func span(d time.Duration) string {
 	return fmt.Sprintf("%d s", d/time.Second)
 }
 
-// relative rounds toward now, so it never promises more time than there is.
+// relative formats an offset from now, such as "in 5 min" or "1 h ago". It rounds toward now, so it
+// never promises more time than there is.
 func relative(d time.Duration) string {
 	switch whole := d.Abs().Truncate(time.Minute); {
 	case d > 0 && whole == 0:
@@ -102,7 +103,7 @@ func eventName(what string) string {
 	}[what], words(what))
 }
 
-// stateText says to a person what operation.State.Message says to a model.
+// stateText explains an operation's state to a person, as operation.State.Message does to a model.
 func stateText(op *operation.Operation) string {
 	if op.Restored != nil {
 		return "It was restored from a backup, and may have been sent after that backup was made."
@@ -135,17 +136,17 @@ func reasonName(reason string) string {
 
 func reasonText(reason string) string {
 	if strings.HasPrefix(reason, "budget:") {
-		return "It would take this budget past its limit."
+		return "It would exceed this budget's limit."
 	}
 	return cmp.Or(map[string]string{
-		operation.NotAutoApproved: "It cannot be undone, and no standing rule covers it.",
+		operation.NotAutoApproved: "It cannot be undone, and no rule approves it automatically.",
 		operation.OverMaxAmount:   "It is more than the agent may spend at once, or in another currency.",
-		operation.OverDailyCap:    "It would pass what the agent may spend in a day.",
-		operation.NewPayee:        "The agent was not given this payee.",
+		operation.OverDailyCap:    "It would exceed what the agent may spend in a day.",
+		operation.NewPayee:        "This payee is not among those that the agent may pay without approval.",
 		operation.EarlierUnknown:  "An earlier call like this one, on the same resource, may have taken effect. This one may repeat it.",
 		operation.AfterRejection:  "A person rejected a call like this one, on the same resource, within the last day.",
 		operation.FromBackup:      "It may have been sent after the backup was made. Look at the provider's records before you approve it.",
-	}[reason], "A rule of the policy asks for a person.")
+	}[reason], "A policy rule requires a person's approval.")
 }
 
 func pauseText(p ledger.Pause) string {

@@ -29,7 +29,10 @@ func TestWords(t *testing.T) {
 		{relative(-61 * time.Minute), "1 h 1 min ago"},
 		{span(720 * time.Hour), "30 days"},
 		{words("émile_\u202e") + words("") + initial(""), "Émile <U+202E>"},
-		{layOut(&operation.Request{Header: map[string]string{"Content-Type": httpio.FormType}, Body: "a%5Bb%5D=1%0Aamount%3D2&c=3"}), "a[b]=1<U+000A>amount=2\nc=3"},
+		{
+			layOut(&operation.Request{Header: map[string]string{"Content-Type": httpio.FormType}, Body: "a%5Bb%5D=1%0Aamount%3D2&c=3"}),
+			"a[b]=1<U+000A>amount=2\nc=3",
+		},
 	} {
 		if c[0] != c[1] {
 			t.Errorf("got %q, want %q", c[0], c[1])
@@ -46,7 +49,9 @@ func TestCompareMissesNoChange(t *testing.T) {
 		return flatten(value)
 	}
 	var got []string
-	for _, c := range compare(entries(`{"same": 1, "type": 1, "a": {"b": 2}, "list": [{"n": 1}], "gone": null}`), entries(`{"same": 1, "type": "1", "a.b": 2, "list": []}`)) {
+	before := entries(`{"same": 1, "type": 1, "a": {"b": 2}, "list": [{"n": 1}], "gone": null}`)
+	after := entries(`{"same": 1, "type": "1", "a.b": 2, "list": []}`)
+	for _, c := range compare(before, after) {
 		got = append(got, fmt.Sprint(c.Path, " ", c.Before != nil, c.After != nil))
 	}
 	want := []string{`"a.b" false true`, "a.b true false", "gone true false", "list false true", "list[0].n true false", "type true true"}

@@ -1,5 +1,5 @@
-// Shows times in the reader's zone, and keeps the parts of a page that are marked
-// data-live current. The mark's value, if any, is the seconds between looks.
+// Shows times in the reader's time zone, and refreshes the parts of a page that have the attribute
+// data-live. The attribute's value, if any, is the number of seconds between refreshes.
 "use strict";
 
 const clock = new Intl.DateTimeFormat(undefined, {
@@ -12,7 +12,8 @@ function localise(root) {
   }
 }
 
-// Nothing is replaced under someone who is typing in it or reading it closely.
+// inUse reports whether the person is typing in a part, or has selected or opened something in it.
+// Such a part is not replaced.
 function inUse(part) {
   const selection = getSelection();
   return part.contains(document.activeElement) || part.querySelector("details[open], input:checked") !== null ||
@@ -23,7 +24,8 @@ function inUse(part) {
 async function refresh() {
   const reply = await fetch(location.href, { redirect: "manual" });
   if (reply.type === "opaqueredirect") {
-    // The session has ended. An inbox that stood still would look empty.
+    // The session has ended, so reload to sign in again. A stale inbox would look as if nothing
+    // waits.
     if (!inUse(document.querySelector("main"))) location.assign(location.pathname + location.search);
     return;
   }
@@ -40,7 +42,7 @@ async function refresh() {
 function schedule(round) {
   const asked = [...document.querySelectorAll("[data-live]")].map((part) => Number(part.dataset.live) || 15);
   if (asked.length === 0) return;
-  // What has not settled within a minute is not about to.
+  // Slow down after 30 rounds, about a minute. What has not finished by then is unlikely to soon.
   const seconds = round < 30 ? Math.min(...asked) : 15;
   setTimeout(() => refresh().catch(() => {}).finally(() => schedule(round + 1)), seconds * 1000);
 }
