@@ -39,7 +39,7 @@ func (t *ClientTLS) Load() (*tls.Config, error) {
 			return nil, err
 		}
 		if c.RootCAs = x509.NewCertPool(); !c.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", t.CAFile)
+			return nil, fmt.Errorf("%s contains no PEM certificate", t.CAFile)
 		}
 	}
 	if t.CertFile == "" {

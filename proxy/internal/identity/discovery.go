@@ -94,7 +94,10 @@ func (d *discoveredKeys) fetch() (*keySet, error) {
 		Issuer string `json:"issuer"`
 		Keys   string `json:"jwks_uri"`
 	}
-	if err := json.Unmarshal(data, &metadata); err != nil || metadata.Issuer != d.issuer {
+	if err := json.Unmarshal(data, &metadata); err != nil {
+		return nil, fmt.Errorf("the metadata of %s is not valid: %w", d.issuer, err)
+	}
+	if metadata.Issuer != d.issuer {
 		return nil, fmt.Errorf("the metadata of %s names the issuer %q", d.issuer, metadata.Issuer)
 	}
 	if data, err = get(metadata.Keys); err != nil {

@@ -273,7 +273,7 @@ func reword(err error) error {
 	case errors.Is(err, jwt.ErrTokenExpired):
 		return errors.New("it has expired")
 	case errors.Is(err, jwt.ErrTokenNotValidYet), errors.Is(err, jwt.ErrTokenUsedBeforeIssued):
-		return errors.New("its time has not come")
+		return errors.New("it is not valid yet")
 	case errors.Is(err, jwt.ErrTokenInvalidIssuer):
 		return errors.New("its issuer or key is not known")
 	case errors.Is(err, jwt.ErrTokenInvalidClaims):

@@ -85,7 +85,7 @@ func TestAWrongCertificateFileIsNamedAtStart(t *testing.T) {
 	dir := t.TempDir()
 	writeFile(t, dir, "junk.pem", "not PEM")
 	for settings, want := range map[string]string{
-		"{ca_file: junk.pem}":                         "junk.pem holds no PEM certificate",
+		"{ca_file: junk.pem}":                         "junk.pem contains no PEM certificate",
 		"{ca_file: absent.pem}":                       "absent.pem",
 		"{cert_file: junk.pem, key_file: junk.pem}":   "upstreams.shop.tls",
 		"{cert_file: junk.pem, key_file: absent.key}": "absent.key",

@@ -35,7 +35,7 @@ func (c *compiler) checkNoMutation(r *Request) {
 			c.refuseInVersion2(at, readMutation,
 				fmt.Sprintf(`this is not valid GraphQL (%v), so it may contain a mutation; fix it, or say "no_effect: true"`, err))
 		case err == nil && slices.ContainsFunc(document.Operations, func(o *ast.OperationDefinition) bool { return o.Operation == ast.Mutation }):
-			c.refuseInVersion2(at, readMutation, "a read holds a GraphQL mutation, which would be sent without any of a write's guards; "+advice)
+			c.refuseInVersion2(at, readMutation, "a read contains a GraphQL mutation, which would be sent without any of a write's guards; "+advice)
 		}
 	}
 }

@@ -91,7 +91,7 @@ func (c *checker) warnOfOtherDialect(name string, module *ast.Module, input *Sha
 	for _, rule := range stock.Rules {
 		for not, operand := range c.fragileNots(stock, rule, input) {
 			c.warnf(position(not.Location), otherDialect,
-				"if %s is undefined, this `not` holds, but in stock OPA and in version 2 it fails; %s", oneLine(operand.Location), advice)
+				"if %s is undefined, this `not` is true, but in stock OPA and in version 2 it fails; %s", oneLine(operand.Location), advice)
 		}
 	}
 }

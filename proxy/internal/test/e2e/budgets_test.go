@@ -159,7 +159,7 @@ func TestBudgetOutlivesARestartAndAPolicyChange(t *testing.T) {
 	g.wantWrites(2)
 }
 
-func TestRacingCallsDoNotPassABudget(t *testing.T) {
+func TestRacingCallsDoNotExceedABudget(t *testing.T) {
 	g := openTill(t, withBudget("window: 1h, amount: {USD: 5000}, over: deny"))
 	replicas := []*till{g, {g.Start(), g.returns}}
 	replies := allAtOnce(12, func(i int) *gatewaytest.Reply {

@@ -115,7 +115,7 @@ func TestAnEnforcedCandidateCannotDropAGuard(t *testing.T) {
 	}
 }
 
-func TestARenamedToolKeepsItsClaimsPausesAndOperations(t *testing.T) {
+func TestARenamedToolKeepsItsDedupeKeysPausesAndOperations(t *testing.T) {
 	g := openTill(t, version2())
 	alice := g.Token(demo.Alice)
 	sent := g.Refund(alice, "O-1001", "R-1", "10").Is(201).Operation()
@@ -202,7 +202,7 @@ func (g *till) rewrite(tenant string, puts ...store.Put) {
 	}
 }
 
-func TestAClaimThatAnOlderReleaseTookAsANumberIsFound(t *testing.T) {
+func TestADedupeKeyThatAnOlderReleaseTookAsANumberIsFound(t *testing.T) {
 	g := openTill(t, inTools("        comment:", "        ticket: {type: integer}\n        comment:"),
 		inTools("[return_id]", "[return_id, ticket]"))
 	ask := func() *gatewaytest.Reply {

@@ -35,7 +35,7 @@ func TestEachFileIsInTheDialectThatItImports(t *testing.T) {
 		{"2", "", 202, ""},
 		{"2", "import rego.v1\n", 202, ""},
 		{"2", "import rego.v2\n", 201, ""},
-		{"1", "import rego.v1\n", 201, "extra.rego:3: warning: if input.args.risk is undefined, this `not` holds"},
+		{"1", "import rego.v1\n", 201, "extra.rego:3: warning: if input.args.risk is undefined, this `not` is true"},
 	} {
 		t.Run(c.version+" "+c.imports, func(t *testing.T) {
 			g := openTill(t, inTools("version: 1", "version: "+c.version), withArgument("risk: {type: integer}"), withRule(c.imports+rule))
@@ -79,8 +79,8 @@ func TestAMutationIsNoRead(t *testing.T) {
 				code          int
 				want          string
 			}{
-				{"2", "graphql: {query: " + mutation + "}", 1, "a read holds a GraphQL mutation"},
-				{"2", `json: {query: "mutation { refund(by: \"${principal.subject}\") { id } }"}`, 1, "a read holds a GraphQL mutation"},
+				{"2", "graphql: {query: " + mutation + "}", 1, "a read contains a GraphQL mutation"},
+				{"2", `json: {query: "mutation { refund(by: \"${principal.subject}\") { id } }"}`, 1, "a read contains a GraphQL mutation"},
 				{"2", `graphql: {query: "mutation { refund "}`, 1, "not valid GraphQL"},
 				{"2", "graphql: {query: " + mutation + "}\n      no_effect: true", 0, "0 mistakes"},
 				{"2", `graphql: {query: "query mutation { mutation }"}`, 0, "0 mistakes"},

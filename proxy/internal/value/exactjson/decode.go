@@ -30,7 +30,7 @@ type Limits struct {
 var Generous = Limits{Depth: 128, Items: 100_000, Values: 500_000}
 
 // ErrTooLarge marks a well-formed document that exceeds its Limits.
-var ErrTooLarge = errors.New("past the limit")
+var ErrTooLarge = errors.New("over the limit")
 
 var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 

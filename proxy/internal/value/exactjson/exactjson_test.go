@@ -53,9 +53,9 @@ func TestDecodeRefusesWhatParsersDisagreeOn(t *testing.T) {
 		`{"a":[1`:                   "invalid JSON",
 		`[01]`:                      "invalid JSON",
 		`NaN`:                       "invalid JSON",
-		`[[[[]]]]`:                  "past the limit of 3 levels",
-		`[1,2,3,4]`:                 "past the limit of 3 items",
-		`{"a":1,"b":2,"c":3,"d":4}`: "past the limit of 3 members",
+		`[[[[]]]]`:                  "over the limit of 3 levels",
+		`[1,2,3,4]`:                 "over the limit of 3 items",
+		`{"a":1,"b":2,"c":3,"d":4}`: "over the limit of 3 members",
 	} {
 		_, err := exactjson.Decode([]byte(in), exactjson.Limits{Depth: 3, Items: 3})
 		if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, exactjson.ErrTooLarge) != strings.HasPrefix(want, "past") {
