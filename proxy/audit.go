@@ -21,7 +21,7 @@ import (
 // sealPatience is how long an export waits for a running gateway's next seal.
 const sealPatience = 15 * time.Second
 
-// AuditFilter chooses records. Its zero fields choose all.
+// AuditFilter selects audit records. A field with its zero value matches every record.
 type AuditFilter = auditlog.Filter
 
 // AuditSummary says what ExportAudit wrote.
@@ -29,11 +29,11 @@ type AuditSummary = auditlog.Summary
 
 // AuditQuery says what to export.
 type AuditQuery struct {
-	Tenant   string   // "" for all
-	After    []string // TENANT:NUMBER, or with a Tenant NUMBER
+	Tenant   string   // "" for all tenants
+	After    []string // where to start, as TENANT:NUMBER; NUMBER is enough if Tenant is set
 	Filter   AuditFilter
-	Follow   bool                    // go on until the context ends
-	Progress func(done, total int64) // in records; may be nil
+	Follow   bool                    // keep writing new records until the context ends
+	Progress func(done, total int64) // counts records; may be nil
 }
 
 // ExportAudit writes records and their seals as JSON Lines.
@@ -59,11 +59,11 @@ func ExportAudit(ctx context.Context, file string, q AuditQuery, w io.Writer) (s
 	return summary, err
 }
 
-// AuditCheckpoints writes a tenant's latest signed checkpoint, or with "" each
-// tenant's, as JSON Lines.
+// AuditCheckpoints writes a tenant's latest signed checkpoint as JSON Lines. If tenant is "", it
+// writes one for each tenant.
 func AuditCheckpoints(ctx context.Context, file, tenant string, w io.Writer) error {
-	return onLiveState(ctx, file, func(d *admin.Service, _ *admin.Actor) error {
-		checkpoints, err := auditlog.Checkpoints(ctx, d.Ledger, orAny(tenant))
+	return onLiveState(ctx, file, func(service *admin.Service, _ *admin.Actor) error {
+		checkpoints, err := auditlog.Checkpoints(ctx, service.Ledger, orAny(tenant))
 		if err == nil && len(checkpoints) == 0 {
 			return errors.New("nothing has been sealed yet")
 		}
@@ -81,14 +81,14 @@ func orAny(tenant string) string {
 	return tenant
 }
 
-// ArchiveAudit moves the records that were sealed before a time from the store
-// to files under dir, and tells filed of each file. An empty tenant means all.
+// ArchiveAudit moves the records that were sealed before the given time from the store to files
+// under dir. It calls filed for each file. An empty tenant means all tenants.
 func ArchiveAudit(ctx context.Context, file, dir, tenant string, before time.Time, filed func(path string, records int64)) error {
-	return onLiveState(ctx, file, func(d *admin.Service, _ *admin.Actor) error {
-		if _, err := os.Stat(d.Config.Keys); err != nil { // opening would make new ones
-			return fmt.Errorf("archiving verifies with the gateway's keys: %w", err)
+	return onLiveState(ctx, file, func(service *admin.Service, _ *admin.Actor) error {
+		if _, err := os.Stat(service.Config.Keys); err != nil { // keys.Open would create new keys
+			return fmt.Errorf("the gateway's keys are needed to verify the archive: %w", err)
 		}
-		ring, err := keys.Open(d.Config.Keys)
+		ring, err := keys.Open(service.Config.Keys)
 		if err != nil {
 			return err
 		}
@@ -96,24 +96,24 @@ func ArchiveAudit(ctx context.Context, file, dir, tenant string, before time.Tim
 		if err != nil {
 			return err
 		}
-		return (&auditlog.Archive{Ledger: d.Ledger, Keys: public, Dir: dir, Before: before, Filed: filed}).Run(ctx, orAny(tenant))
+		return (&auditlog.Archive{Ledger: service.Ledger, Keys: public, Dir: dir, Before: before, Filed: filed}).Run(ctx, orAny(tenant))
 	})
 }
 
-// AuditReport describes an export in which no fault was found. It is complete
-// only if it has no Gaps.
+// AuditReport describes an export in which verification found nothing wrong. The export is complete
+// only if Gaps returns nothing.
 type AuditReport = verify.Report
 
-// AuditProof names the files to verify. It needs no operator's file.
+// AuditProof names the files that VerifyAudit reads. No config file is needed.
 type AuditProof struct {
 	Files       []string // exports in order, folders of archives, or "-" for standard input
-	Keys        string   // a JSON Web Key Set
+	Keys        string   // the path of a JSON Web Key Set
 	Checkpoints []string
-	Progress    func(done, total int64) // in bytes, of which total may be 0; may be nil
+	Progress    func(done, total int64) // counts bytes, with total 0 if unknown; may be nil
 }
 
-// VerifyAudit checks exports offline. Its error names the first record that is
-// not as it was sealed.
+// VerifyAudit checks exports offline. Its error names the first record that differs from what was
+// sealed.
 func VerifyAudit(ctx context.Context, p AuditProof) (*AuditReport, error) {
 	jwks, err := os.ReadFile(p.Keys)
 	if err != nil {

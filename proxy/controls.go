@@ -14,20 +14,21 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
-// onLiveState is onState for a state on which a gateway has run.
+// onLiveState is like onState, but fails if no gateway has ever run on the state. That usually
+// means that the config file points to the wrong place.
 func onLiveState(ctx context.Context, file string, act func(*admin.Service, *admin.Actor) error) error {
-	return onState(ctx, file, func(d *admin.Service, actor *admin.Actor) error {
-		if history, err := d.Versions.History(ctx); err != nil {
+	return onState(ctx, file, func(service *admin.Service, actor *admin.Actor) error {
+		if history, err := service.Versions.History(ctx); err != nil {
 			return err
 		} else if len(history) == 0 {
-			return fmt.Errorf("no gateway has run on the state that %s names, so this would change nothing that one reads", file)
+			return fmt.Errorf("no gateway has run on the state that %s names, so this command would have no effect on any gateway", file)
 		}
-		return act(d, actor)
+		return act(service, actor)
 	})
 }
 
-// onState acts on a gateway's state directly, as the user who runs this process.
-// It works whether or not a gateway or its issuer is up, which an emergency needs.
+// onState opens a gateway's store and calls act as the operating-system user who runs this process.
+// It works even when the gateway or its issuer is down, as it must in an emergency.
 func onState(ctx context.Context, file string, act func(*admin.Service, *admin.Actor) error) error {
 	c, err := config.Load(file)
 	if err != nil {
@@ -38,12 +39,12 @@ func onState(ctx context.Context, file string, act func(*admin.Service, *admin.A
 		return err
 	}
 	defer s.Close()
-	d := server.NewAdmin(c, s)
+	service := server.NewAdmin(c, s)
 	name := "unknown"
 	if current, err := user.Current(); err == nil {
 		name = current.Username
 	}
-	err = act(d, d.Local(name))
+	err = act(service, service.Local(name))
 	if p, ok := errors.AsType[*problem.Problem](err); ok {
 		return errors.New(p.Detail)
 	}
@@ -57,17 +58,21 @@ type Switch struct {
 	Tool   string
 }
 
-// Pause turns switches off on every replica, and returns all that are off.
+// Pause pauses the given switches on every replica, and returns all the switches that are now
+// paused.
 func Pause(ctx context.Context, file string, switches ...Switch) ([]Switch, error) {
 	return setPauses(ctx, file, switches, (*admin.Actor).Pause)
 }
 
-// Resume undoes Pause, and returns the switches that are still off.
+// Resume undoes Pause, and returns the switches that are still paused.
 func Resume(ctx context.Context, file string, switches ...Switch) ([]Switch, error) {
 	return setPauses(ctx, file, switches, (*admin.Actor).Resume)
 }
 
-func setPauses(ctx context.Context, file string, switches []Switch, set func(*admin.Actor, context.Context, string, string, string) error) (off []Switch, err error) {
+// pauseFunc is admin.Actor's Pause or Resume method.
+type pauseFunc func(actor *admin.Actor, ctx context.Context, what, tenant, tool string) error
+
+func setPauses(ctx context.Context, file string, switches []Switch, set pauseFunc) (off []Switch, err error) {
 	err = onLiveState(ctx, file, func(_ *admin.Service, actor *admin.Actor) error {
 		for _, s := range switches {
 			if err := set(actor, ctx, s.What, s.Tenant, s.Tool); err != nil {
@@ -89,16 +94,17 @@ type Revocation struct {
 	Token   string
 	Task    string
 	Subject string
-	Issuer  string // of Subject
+	Issuer  string // the issuer of Subject
 	Agent   string
 	Tenant  string
 }
 
-// Revoke ends tokens and their descendants, and returns how many held or queued
-// operations ended with them.
+// Revoke revokes tokens, together with the tokens that were exchanged from them. It returns how
+// many held or queued operations were stopped as a result.
 func Revoke(ctx context.Context, file string, r Revocation) (stopped int, err error) {
 	err = onLiveState(ctx, file, func(_ *admin.Service, actor *admin.Actor) error {
-		stopped, err = actor.Revoke(ctx, identity.Revocation{Token: r.Token, Task: r.Task, Subject: r.Subject, Issuer: r.Issuer, Agent: r.Agent}, r.Tenant)
+		revocation := identity.Revocation{Token: r.Token, Task: r.Task, Subject: r.Subject, Issuer: r.Issuer, Agent: r.Agent}
+		stopped, err = actor.Revoke(ctx, revocation, r.Tenant)
 		return err
 	})
 	return stopped, err

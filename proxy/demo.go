@@ -14,15 +14,15 @@ import (
 
 // DemoOptions say how Demo runs.
 type DemoOptions struct {
-	Tour  bool         // play a story and return, in place of waiting for a person
-	Port  int          // the first of five on 127.0.0.1; 0 for any free ones
-	Color bool         // out is a terminal
-	Log   *slog.Logger // the gateway's; nil discards
+	Tour  bool         // play a scripted story and return, instead of waiting for a person
+	Port  int          // the first of five consecutive ports on 127.0.0.1; 0 for any free ports
+	Color bool         // use ANSI colors in the output
+	Log   *slog.Logger // the gateway's log; nil discards it
 }
 
-// Demo runs a gateway between a small shop and a login server, on loopback and
-// in a temporary folder. It prints commands to paste and serves until ctx ends,
-// or plays the tour and returns an error if a step goes otherwise.
+// Demo runs a gateway, a small shop and a login server, on loopback and in a temporary folder. It
+// prints commands to paste and serves until ctx ends. With options.Tour it plays the tour instead,
+// and returns an error if a step does not go as expected.
 func Demo(ctx context.Context, out io.Writer, options DemoOptions) (err error) {
 	if last := math.MaxUint16 - tour.Ports + 1; options.Port < 0 || options.Port > last {
 		return fmt.Errorf("the port must be from 0 to %d", last)

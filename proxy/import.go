@@ -14,9 +14,9 @@ import (
 
 // ImportOptions says what to draft, and where.
 type ImportOptions struct {
-	Operations []string // ids, or "METHOD /path"
+	Operations []string // each is an operation id or "METHOD /path"
 	Upstream   string   // the API's name in the drafted files
-	Dir        string   // receives countersign.yaml, unless it has one, and policy/
+	Dir        string   // where to write policy/, and countersign.yaml if it is missing
 }
 
 // APIOperation is an operation of an OpenAPI document.
@@ -28,18 +28,18 @@ type APIOperation struct {
 type DraftedTool struct {
 	Name, Risk string
 	Operation  APIOperation
-	Notes      []string // what was left out and why, and what needs a person's eye
+	Notes      []string // what was left out and why, and what a person should check
 }
 
 // Imported is what Import did.
 type Imported struct {
 	Tools     []DraftedTool
 	Files     []string
-	Available []APIOperation // the whole document, when no operation was named
+	Available []APIOperation // all of the document's operations, if none was named
 }
 
-// Import drafts tools that grant nothing from the OpenAPI document at path. It
-// never replaces a file. With no operation named it writes nothing, and lists them.
+// Import drafts tools from the OpenAPI document at path. The drafts grant nothing, and no file is
+// ever replaced. If options names no operation, Import writes nothing and lists the available ones.
 func Import(path string, options ImportOptions) (*Imported, error) {
 	document, err := openapi.Open(path)
 	if err != nil {

@@ -40,6 +40,6 @@ func TestImportReplacesNoFile(t *testing.T) {
 	}
 	kept, _ := os.ReadFile(own)
 	if got := strings.Join(written(), " "); got != "countersign.yaml create_refund.rego tools.yaml" || string(kept) != "mine" {
-		t.Errorf("the folder has %s, and the operator's file is %q", got, kept)
+		t.Errorf("the folder has %s, and the config file is %q", got, kept)
 	}
 }

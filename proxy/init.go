@@ -17,9 +17,8 @@ import (
 // Packs returns the names that Init takes.
 func Packs() []string { return policies.Names() }
 
-// Init writes a pack into dir: countersign.yaml, a policy folder with its tests,
-// and the schemas that editors complete from. If any of them is there already, it
-// writes nothing.
+// Init writes a pack into dir: countersign.yaml, a policy folder with its tests, and the schemas
+// that editors use for completion. If any of them already exists, it writes nothing.
 func Init(pack, dir string) error {
 	if !slices.Contains(Packs(), pack) {
 		return fmt.Errorf("there is no pack %q%s", pack, yamlfile.Suggest(pack, Packs()))
@@ -30,7 +29,7 @@ func Init(pack, dir string) error {
 			return err
 		}
 		name := strings.TrimPrefix(path, pack+"/")
-		if name != operatorFile {
+		if name != configFile {
 			name = "policy/" + name
 		}
 		text, err := policies.Packs.ReadFile(path)
@@ -40,14 +39,15 @@ func Init(pack, dir string) error {
 	if err != nil {
 		return err
 	}
-	return createAll(dir, files, operatorFile, "policy", schemaFolder)
+	return createAll(dir, files, configFile, "policy", schemaFolder)
 }
 
-// InitTooling writes only what editors, opa and Regal need, for a gateway that did
-// not start from a pack or whose copy has been removed after an upgrade.
+// InitTooling writes only the .countersign folder, which editors, opa and Regal need. Use it for a
+// gateway that did not start from a pack, or after an upgrade, once the old folder is removed.
 func InitTooling(dir string) error { return createAll(dir, schema.Files(schemaFolder), schemaFolder) }
 
-// createAll writes files under dir, unless one of their roots is there.
+// createAll writes files under dir. The roots are their top-level names, and if one of those
+// already exists, it writes nothing.
 func createAll(dir string, files map[string][]byte, roots ...string) error {
 	for _, name := range roots {
 		path := filepath.Join(dir, name)
@@ -66,7 +66,7 @@ func createAll(dir string, files map[string][]byte, roots ...string) error {
 }
 
 const (
-	operatorFile = "countersign.yaml"
+	configFile   = "countersign.yaml"
 	schemaFolder = ".countersign"
 )
 

@@ -16,13 +16,13 @@ func TestEveryPackPassesCheckAndTestAtOnce(t *testing.T) {
 			if err := Init(pack, dir); err != nil {
 				t.Fatal(err)
 			}
-			// With the operator's file, and as a folder alone.
-			for file, folder := range map[string]string{filepath.Join(dir, operatorFile): "", "": filepath.Join(dir, "policy")} {
+			// Check the pack once with its config file, and once as a folder alone.
+			for file, folder := range map[string]string{filepath.Join(dir, configFile): "", "": filepath.Join(dir, "policy")} {
 				if review, err := Check(file, folder); err != nil || review.Mistakes != nil || len(review.Folders) != 1 {
 					t.Fatal(review, err)
 				}
 			}
-			report, err := Test(t.Context(), filepath.Join(dir, operatorFile), "", nil)
+			report, err := Test(t.Context(), filepath.Join(dir, configFile), "", nil)
 			if err != nil || len(report.Rego) == 0 {
 				t.Fatal(report, err)
 			}

@@ -25,8 +25,8 @@ func PublicKeys(file string) ([]byte, error) {
 	return ring.JWKS(), nil
 }
 
-// RotateKeys adds new signing keys, and returns when they begin to sign. With
-// compromised that is at once, and every delegated token ends.
+// RotateKeys adds new signing keys, and returns the time from which they are used. If compromised
+// is true, they are used at once, and every existing delegated token becomes invalid.
 func RotateKeys(file string, compromised bool) (time.Time, error) {
 	ring, err := openKeys(file)
 	if err != nil {

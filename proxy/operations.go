@@ -32,7 +32,7 @@ const (
 // Operation is an operation as the console's API shows it to a person.
 type Operation = console.Operation
 
-// Operations is a page of them, the newest first.
+// Operations is one page of operations, the newest first.
 type Operations = console.Operations
 
 // Console is a client of a running gateway's console API. It acts as the person
@@ -42,7 +42,7 @@ type Console struct {
 	Token string
 }
 
-// ConsoleURL returns where the operator's file says that the console is.
+// ConsoleURL returns the console's URL according to the config file.
 func ConsoleURL(file string) (string, error) {
 	c, err := config.Load(file)
 	if err != nil {
@@ -51,7 +51,7 @@ func ConsoleURL(file string) (string, error) {
 	if c.PublicURL.Console != "" {
 		return c.PublicURL.Console, nil
 	}
-	host, port, _ := net.SplitHostPort(c.Listen.Console) // checked at load
+	host, port, _ := net.SplitHostPort(c.Listen.Console) // config.Load has validated the address
 	if port == "0" {
 		return "", fmt.Errorf("%s lets the system choose the console's port", file)
 	}
@@ -70,8 +70,8 @@ type Filter struct {
 	State    string
 	Tool     string
 	Tenant   string
-	Awaiting bool   // only those that wait for this person
-	Next     string // from the page before
+	Awaiting bool   // only operations that wait for this person's approval
+	Next     string // the previous page's Next
 	Limit    int
 }
 
@@ -101,13 +101,13 @@ func (c Console) Show(ctx context.Context, id string) (*Operation, error) {
 	return c.operation(ctx, id, "", nil)
 }
 
-// Approve approves exactly what the digest names. Take it from the Operation that
-// the person was shown: one fetched afresh would approve whatever has changed since.
+// Approve approves the operation only if it still has this digest. Take the digest from the
+// Operation that the person was shown. A newly fetched one would also approve any later change.
 func (c Console) Approve(ctx context.Context, id, digest, comment string) (*Operation, error) {
 	return c.operation(ctx, id, "/approve", console.Answer{Digest: digest, Comment: comment})
 }
 
-// Reject refuses a held operation, or stops an approved one that has not left.
+// Reject rejects a held operation, or stops an approved one that has not been sent.
 func (c Console) Reject(ctx context.Context, id, digest, comment string) (*Operation, error) {
 	return c.operation(ctx, id, "/reject", console.Answer{Digest: digest, Comment: comment})
 }
@@ -131,8 +131,8 @@ func (c Console) operation(ctx context.Context, id, action string, body any) (*O
 	return &op, nil
 }
 
-// ask posts a body, or without one gets. It follows no redirect, which would turn
-// an approval into a GET that answers 200.
+// ask sends a POST with body, or a GET if body is nil, and decodes the reply. It does not follow
+// redirects, because a redirect would turn an approval into a GET that answers 200.
 func (c Console) ask(ctx context.Context, path string, body, into any) error {
 	if u, err := url.Parse(c.URL); err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" {
 		return fmt.Errorf("the console's address %q is not an http:// or https:// URL", c.URL)
@@ -140,7 +140,7 @@ func (c Console) ask(ctx context.Context, path string, body, into any) error {
 	method, data := http.MethodGet, []byte(nil)
 	if body != nil {
 		method = http.MethodPost
-		data, _ = json.Marshal(body) // it has only strings
+		data, _ = json.Marshal(body) // cannot fail: the body has only strings
 	}
 	request, err := http.NewRequestWithContext(ctx, method, strings.TrimRight(c.URL, "/")+"/api/v1/operations"+path, bytes.NewReader(data))
 	if err != nil {
@@ -148,7 +148,10 @@ func (c Console) ask(ctx context.Context, path string, body, into any) error {
 	}
 	request.Header.Set("Authorization", "Bearer "+c.Token)
 	request.Header.Set("Content-Type", httpio.JSONType)
-	client := http.Client{Timeout: consoleTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := http.Client{
+		Timeout:       consoleTimeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 	reply, err := client.Do(request)
 	if err == nil {
 		defer reply.Body.Close()
@@ -172,6 +175,6 @@ func (c Console) notTheConsole(status int) error {
 	return fmt.Errorf("%s answered with status %d, and not as a console's API does", c.URL, status)
 }
 
-// Visible returns text on one line, with every character spelt out that could
-// make a terminal show something else. An Operation has text that an agent wrote.
+// Visible returns text on one line, and escapes every character that could make a terminal show
+// something else. Use it to print an Operation, which contains text that an agent wrote.
 func Visible(text string) string { return safetext.Text(text) }

@@ -7,15 +7,15 @@ import (
 	"countersign/proxy/internal/admin"
 )
 
-// PolicyStatus says which version is in force, which have been, and how each
-// running replica's folders stand.
+// PolicyStatus reports the policy version in force, the earlier releases, and the status of each
+// running replica's policy folders.
 type PolicyStatus = admin.Policy
 
-// Reload reads the policy folders now, as the gateway does by itself every
-// second. It does not wait: the log, the metrics and Policy say what came of it.
+// Reload asks the gateway to read its policy folders now, which it also does by itself every
+// second. Reload does not wait. The result shows in the log, the metrics and Policy.
 func (g *Gateway) Reload() { g.server.Reloader.Nudge() }
 
-// Policy returns the status.
+// Policy returns the current PolicyStatus.
 func Policy(ctx context.Context, file string) (*PolicyStatus, error) {
 	return changePolicy(ctx, file, func(*admin.Actor) error { return nil })
 }
@@ -28,12 +28,12 @@ func PinPolicy(ctx context.Context, file, version string) (*PolicyStatus, error)
 	return changePolicy(ctx, file, func(actor *admin.Actor) error { return actor.Pin(ctx, version) })
 }
 
-// RollBackPolicy pins the version that served before the one in force.
+// RollBackPolicy pins the version that was in force before the current one.
 func RollBackPolicy(ctx context.Context, file string) (*PolicyStatus, error) {
 	return changePolicy(ctx, file, func(actor *admin.Actor) error { return actor.Rollback(ctx) })
 }
 
-// UnpinPolicy returns every replica to its folder.
+// UnpinPolicy removes the pin, so that every replica uses its policy folder again.
 func UnpinPolicy(ctx context.Context, file string) (*PolicyStatus, error) {
 	return changePolicy(ctx, file, func(actor *admin.Actor) error { return actor.Pin(ctx, "") })
 }

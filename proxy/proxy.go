@@ -1,7 +1,7 @@
-// Package proxy is Countersign's Go API: it opens and runs a gateway, and has
-// one function for each command that works without one.
+// Package proxy is Countersign's Go API. It opens and runs a gateway, and has a function for each
+// of the other commands.
 //
-// Every function takes the path of the operator's file, countersign.yaml.
+// A parameter named file is the path of the config file, countersign.yaml.
 package proxy
 
 import (
@@ -29,8 +29,8 @@ type URLs struct {
 	Metrics string
 }
 
-// Open checks both files and every secret, and opens the state and the
-// listeners. A nil log discards.
+// Open checks the config file, the policy folder and every secret, and then opens the listeners and
+// the state. If log is nil, nothing is logged.
 func Open(ctx context.Context, file string, log *slog.Logger) (*Gateway, error) {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
@@ -57,7 +57,7 @@ func Open(ctx context.Context, file string, log *slog.Logger) (*Gateway, error) 
 	return g, nil
 }
 
-// URLs returns where the gateway listens, which tells a port that was given as 0.
+// URLs returns where the gateway listens. For a port configured as 0, it has the real port.
 func (g *Gateway) URLs() URLs {
 	return URLs{g.listeners.Agents.URL, g.listeners.Console.URL, g.listeners.Metrics.URL}
 }

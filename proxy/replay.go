@@ -8,7 +8,7 @@ import (
 	"countersign/proxy/internal/policy/catalog"
 )
 
-// ReplayQuery chooses recorded calls. Its zero fields choose all.
+// ReplayQuery selects recorded calls. A field with its zero value matches every call.
 type ReplayQuery = replay.Query
 
 // ReplaySummary says what a proposed policy would change.
@@ -17,10 +17,10 @@ type ReplaySummary = replay.Summary
 // Replay decides recorded calls again under the folder at dir. It changes nothing,
 // and reaches no upstream.
 func Replay(ctx context.Context, file, dir string, q ReplayQuery) (summary *ReplaySummary, err error) {
-	err = onLiveState(ctx, file, func(d *admin.Service, _ *admin.Actor) error {
-		proposed, err := catalog.Open(catalog.Under(d.Config, dir))
+	err = onLiveState(ctx, file, func(service *admin.Service, _ *admin.Actor) error {
+		proposed, err := catalog.Open(catalog.Under(service.Config, dir))
 		if err == nil {
-			summary, err = replay.Run(ctx, d, proposed, q)
+			summary, err = replay.Run(ctx, service, proposed, q)
 		}
 		return err
 	})

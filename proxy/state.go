@@ -59,12 +59,12 @@ func openRedis(ctx context.Context, r config.Redis, log *slog.Logger) (s *redis.
 // Backup describes a copy of the state.
 type Backup struct {
 	Created time.Time
-	Records int // operations, claims, locks and the like
-	Entries int // of the audit
+	Records int // the number of operations, dedupe keys, locks and other records
+	Entries int // the number of audit log entries
 }
 
-// ExportState writes a backup of the whole state to w, while gateways go on
-// serving. It holds callers' arguments in the clear, and not the signing keys.
+// ExportState writes a backup of the whole state to w, while gateways keep serving. The backup
+// contains callers' arguments, unencrypted. It does not contain the signing keys.
 func ExportState(ctx context.Context, file string, w io.Writer) (Backup, error) {
 	return copyState(ctx, file, func(s store.Portable, environment string) (backup.Summary, error) {
 		summary, err := backup.Write(ctx, w, s, environment)
@@ -75,17 +75,17 @@ func ExportState(ctx context.Context, file string, w io.Writer) (Backup, error) 
 	})
 }
 
-// ImportState reads a backup, of either kind of store, into an empty state. Each
-// unsent operation in it is looked up at the shop before anything else happens to it.
+// ImportState reads a backup, made from either SQLite or Redis, into an empty state. Each unsent
+// operation in it may have been sent since, so the gateway first looks it up at the shop.
 func ImportState(ctx context.Context, file string, r io.Reader) (Backup, error) {
 	return copyState(ctx, file, func(s store.Portable, environment string) (backup.Summary, error) {
 		return backup.Restore(ctx, r, ledger.Restoring(s), environment)
 	})
 }
 
-// AdoptState tells running gateways to go on with a state that has come back
-// empty, or is not the one that they started on. It returns how many unsent
-// operations the state holds; those are looked up first, as after ImportState.
+// AdoptState tells running gateways to continue with a state that was emptied or replaced after
+// they started. It returns the number of unsent operations in the state. Those are looked up at the
+// shop first, as after ImportState.
 func AdoptState(ctx context.Context, file string) (unsent int, err error) {
 	err = onState(ctx, file, func(_ *admin.Service, actor *admin.Actor) error {
 		unsent, err = actor.Adopt(ctx)

@@ -11,11 +11,11 @@ import (
 	"countersign/proxy/internal/store/sqlite"
 )
 
-// TestReport holds the results of a folder's tests, and what they covered.
+// TestReport contains the results of a folder's tests, and what they covered.
 type TestReport = scenario.Report
 
-// Test runs a policy folder's Rego tests and scenarios: those whose names match
-// only, or all if it is nil. File and dir are as for Check.
+// Test runs a policy folder's Rego tests and scenarios. If only is not nil, it runs just the tests
+// whose names match it. The file and dir parameters mean the same as in Check.
 func Test(ctx context.Context, file, dir string, only *regexp.Regexp) (*TestReport, error) {
 	runner, err := openTests(file, dir)
 	if err != nil {
@@ -25,13 +25,13 @@ func Test(ctx context.Context, file, dir string, only *regexp.Regexp) (*TestRepo
 }
 
 func openTests(file, dir string) (*scenario.Runner, error) {
-	var operator *config.Config
+	var cfg *config.Config
 	if file != "" {
 		var err error
-		if operator, err = config.Load(file); err != nil {
+		if cfg, err = config.Load(file); err != nil {
 			return nil, err
 		}
-		dir = cmp.Or(dir, operator.Policy)
+		dir = cmp.Or(dir, cfg.Policy)
 	}
-	return scenario.Open(operator, dir, func(dir string) (store.Store, error) { return sqlite.Open(dir) })
+	return scenario.Open(cfg, dir, func(dir string) (store.Store, error) { return sqlite.Open(dir) })
 }

@@ -12,7 +12,7 @@ import (
 )
 
 func auditCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "audit", Short: "Export, verify and archive the audit"}
+	cmd := &cobra.Command{Use: "audit", Short: "Export, verify and archive the audit log"}
 	cmd.AddCommand(auditExportCommand(), auditVerifyCommand(), auditCheckpointCommand(), auditArchiveCommand())
 	return cmd
 }
@@ -41,7 +41,7 @@ func auditExportCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.BoolVarP(&q.Follow, "follow", "f", false, "go on printing records as they are sealed")
+	flags.BoolVarP(&q.Follow, "follow", "f", false, "keep printing records as they are sealed")
 	flags.StringVar(&q.Tenant, "tenant", "", "only this tenant's log")
 	flags.StringArrayVar(&q.After, "after", nil, "only records after this `TENANT:NUMBER`; repeat it for each tenant")
 	flags.Var((*pastTime)(&q.Filter.Since), "since", "only from this time on: 2026-03-01, 2026-03-01T09:00:00Z, or an age such as 24h")
@@ -60,8 +60,8 @@ func auditVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify FILE... --keys JWKS",
 		Short: "Check an export offline, and name the first record that was tampered with",
-		Long: `Check an export with nothing but public keys. Several files are read as one, in
-order. A folder stands for the archives in it, and - for standard input.
+		Long: `Check an export, using only public keys. Several files are read in order, as one
+export. A folder means the archives in it, and - means standard input.
 
 It fails if a record was changed, removed, added or reordered. Without --partial
 it also fails if the export is filtered, begins in the middle or ends unsealed.`,
@@ -96,11 +96,11 @@ func printAuditReport(cmd *cobra.Command, report *proxy.AuditReport, partial boo
 		cmd.Printf("Not proven: %s.\n", gap)
 	}
 	if len(gaps) > 0 && !partial {
-		return fmt.Errorf("%d sealed record(s) are intact, but the export is not complete; --partial accepts that", records)
+		return fmt.Errorf("%d sealed record(s) are intact, but the export is not complete; use --partial to accept that", records)
 	}
 	cmd.Printf("Verified %d record(s).\n", records)
 	if !witnessed && !report.Filtered {
-		cmd.Println("A tail that was cut off at a seal shows only against a later checkpoint (--checkpoint).")
+		cmd.Println("If the log was cut off right after a seal, only a later checkpoint (--checkpoint) can show it.")
 	}
 	return nil
 }
@@ -115,7 +115,7 @@ func auditCheckpointCommand() *cobra.Command {
 			return proxy.AuditCheckpoints(cmd.Context(), configFile(cmd), tenant, cmd.OutOrStdout())
 		},
 	}
-	cmd.Flags().StringVar(&tenant, "tenant", "", "only this tenant's")
+	cmd.Flags().StringVar(&tenant, "tenant", "", "only this tenant's checkpoint")
 	return cmd
 }
 
@@ -126,8 +126,8 @@ func auditArchiveCommand() *cobra.Command {
 		Use:   "archive DIR --before TIME",
 		Short: "Move sealed records from the store to files",
 		Long: `Write sealed records to files under DIR, read the files back and verify them, and
-only then drop the records from the store. It is safe beside running gateways,
-and to run again after it was interrupted.`,
+only then drop the records from the store. It is safe to run while gateways are
+running, and to run again after an interruption.`,
 		Example: "  countersign audit archive /var/lib/audit --before 720h",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -148,7 +148,7 @@ and to run again after it was interrupted.`,
 	return cmd
 }
 
-// pastTime is a flag for a time in the past.
+// pastTime is a flag value for a time in the past, given as a date, a time or an age such as 24h.
 type pastTime time.Time
 
 func (m *pastTime) Type() string   { return "time" }

@@ -19,8 +19,8 @@ func checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check [DIR]",
 		Short: "Find the mistakes in the configuration and the policy, and show the exposure",
-		Long: `Check the operator's file and its policy folders, with no network and no secrets.
-With DIR, check that folder instead; then the operator's file need not exist.
+		Long: `Check the config file and its policy folders. This needs no network and no secrets.
+With DIR, check that folder instead. The config file is then optional.
 
 To accept a warning, put "# accept: KIND" and your reason on its line or just above.`,
 		Args: cobra.MaximumNArgs(1),
@@ -51,13 +51,13 @@ To accept a warning, put "# accept: KIND" and your reason on its line or just ab
 			return nil
 		},
 	}
-	cmd.Flags().StringVar(&against, "against", "", "also find the guards of this older `folder` that the policy drops")
+	cmd.Flags().StringVar(&against, "against", "", "also report guards that this older `folder` has and the policy drops")
 	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
 	return cmd
 }
 
-// fileAndFolder returns what a command with an optional DIR works on. A folder can
-// stand alone, unless -c names a file.
+// fileAndFolder returns the config file and the policy folder for a command that takes an optional
+// DIR. With DIR, the config file may be missing, unless -c names it. The file is then "".
 func fileAndFolder(cmd *cobra.Command, args []string) (file, dir string) {
 	if len(args) == 0 {
 		return configFile(cmd), ""
@@ -83,7 +83,7 @@ func printExposure(cmd *cobra.Command, review *proxy.Review) {
 			}
 		}
 		fmt.Fprintln(table)
-		_ = table.Flush() // as for every other line that is printed
+		_ = table.Flush() // write errors are ignored, as they are for all other output
 		if len(folder.Reads) > 0 {
 			cmd.Printf("These only read: %s.\n", strings.Join(folder.Reads, ", "))
 		}

@@ -18,7 +18,8 @@ func demoCommand() *cobra.Command {
 		Long: `Run a gateway, a small shop and a login server on 127.0.0.1, and print commands
 to paste. Their files are temporary, and the login asks for no password.
 
-With --tour, play a story instead, and exit with 1 if a step goes otherwise.`,
+With --tour, play a scripted story instead, and exit with 1 if a step does not
+go as expected.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if options.Tour && !cmd.Flags().Changed("port") {

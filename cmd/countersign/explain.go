@@ -46,7 +46,7 @@ func printExplanation(cmd *cobra.Command, e proxy.Explanation) {
 		cmd.Println("The gateway answered before it asked the rules.")
 		return
 	}
-	input, _ := json.MarshalIndent(e.Input, "", "  ") // it was JSON
+	input, _ := json.MarshalIndent(e.Input, "", "  ") // cannot fail: the input consists of JSON values
 	cmd.Printf("\nInput:\n%s\n\nRules:\n", input)
 	for _, rule := range e.Rules {
 		if len(rule.Gave) == 0 {
@@ -59,9 +59,9 @@ func printExplanation(cmd *cobra.Command, e proxy.Explanation) {
 		}
 	}
 	if e.Differs {
-		cmd.Println("Run again, the rules do not give what was recorded. The decision above is what happened.")
+		cmd.Println("Run again, the rules give a result that differs from the record. The decision above is the recorded one.")
 	}
 	if e.Masked {
-		cmd.Println("A rule read a masked value, so on the true one it may have done otherwise. The decision above is as recorded.")
+		cmd.Println("A rule read a masked value, and the real value may have given another result. The decision above is the recorded one.")
 	}
 }

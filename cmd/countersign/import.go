@@ -33,7 +33,7 @@ A draft grants nothing until you write its rule. Without --operation, list the o
 	}
 	cmd.Flags().StringSliceVar(&options.Operations, "operation", nil, "an operation's `id`, or its method and path; may be repeated")
 	cmd.Flags().StringVar(&options.Upstream, "upstream", "shop", "the API's `name` in the drafted files")
-	cmd.Flags().StringVar(&options.Dir, "dir", ".", "the `folder` that receives policy/, and countersign.yaml if it has none")
+	cmd.Flags().StringVar(&options.Dir, "dir", ".", "the `folder` to write policy/ into, and countersign.yaml if it is missing")
 	return cmd
 }
 
@@ -43,7 +43,7 @@ func printAPIOperations(cmd *cobra.Command, operations []proxy.APIOperation) err
 		fmt.Fprintf(table, "%s\t%s %s\t%s\n", op.ID, op.Method, op.Path, op.Summary)
 	}
 	err := table.Flush()
-	cmd.PrintErrf("Nothing was written. Name those of the %d operations that agents need, each with --operation.\n", len(operations))
+	cmd.PrintErrf("Nothing was written. Of these %d operations, choose each one that agents need with --operation.\n", len(operations))
 	return err
 }
 
@@ -58,5 +58,5 @@ func printImported(cmd *cobra.Command, done *proxy.Imported) {
 	for _, file := range done.Files {
 		cmd.Println("wrote", file)
 	}
-	cmd.Println("The draft grants nothing. Settle each TODO, write each tool's grant, and run `countersign check`.")
+	cmd.Println("The draft grants nothing. Resolve each TODO, write each tool's grant, and run `countersign check`.")
 }

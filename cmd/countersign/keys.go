@@ -29,12 +29,12 @@ func keysCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			from, err := proxy.RotateKeys(configFile(cmd), compromised)
 			if err == nil {
-				cmd.Printf("The new keys are published, and sign from %s.\n", from.Format(time.RFC3339))
+				cmd.Printf("The new keys are published, and will be used for signing from %s.\n", from.Format(time.RFC3339))
 			}
 			return err
 		},
 	}
-	rotate.Flags().BoolVar(&compromised, "compromised", false, "use the new keys at once, and end every delegated token")
+	rotate.Flags().BoolVar(&compromised, "compromised", false, "use the new keys at once, and invalidate every delegated token")
 	cmd := &cobra.Command{Use: "keys", Short: "Show or rotate the keys that sign tokens and audit seals"}
 	cmd.AddCommand(public, rotate)
 	return cmd

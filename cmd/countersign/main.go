@@ -1,5 +1,5 @@
-// Command countersign is an authorization gateway between AI agents and a
-// commerce API. This package holds flags and printing; package proxy does the work.
+// Command countersign is an authorization gateway between AI agents and a commerce API. This
+// package only parses flags and prints results. Package proxy does the work.
 package main
 
 import (
@@ -14,7 +14,8 @@ import (
 )
 
 func main() {
-	redislog.Disable() // it writes plain lines past our log, about errors that it also returns
+	// The Redis client would print plain text that bypasses our log. It returns those errors too.
+	redislog.Disable()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
@@ -32,7 +33,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.SetOut(os.Stdout)
-	root.PersistentFlags().StringP("config", "c", "countersign.yaml", "the operator's `file`")
+	root.PersistentFlags().StringP("config", "c", "countersign.yaml", "the config `file`")
 	root.AddCommand(
 		auditCommand(),
 		checkCommand(),
@@ -51,7 +52,8 @@ func rootCommand() *cobra.Command {
 		testCommand(),
 		versionCommand(),
 	)
-	// Left to cobra, a misspelt subcommand would print help and exit with 0.
+	// By default, cobra answers a misspelt subcommand with help and exit status 0. Make it an
+	// error.
 	for _, group := range root.Commands() {
 		if group.HasSubCommands() {
 			group.Args, group.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }

@@ -33,13 +33,13 @@ func operationsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "operations",
 		Short: "List, show, approve, reject and resolve operations, as a person",
-		Long: `Use a running gateway's console API with your own token for the console's
-audience, from --token-file or ` + tokenVariable + `. The console's address is
---console, or else is read from the operator's file.`,
+		Long: `Call a running gateway's console API with your own token, which must be issued for
+the console's audience. Give the token with --token-file or in ` + tokenVariable + `.
+The console's address comes from --console, or else from the config file.`,
 	}
 	flags := cmd.PersistentFlags()
 	flags.StringVar(&o.console.URL, "console", "", "the console's `URL`")
-	flags.StringVar(&o.tokenFile, "token-file", "", "a `file` that holds your token")
+	flags.StringVar(&o.tokenFile, "token-file", "", "a `file` that contains your token")
 	flags.BoolVar(&o.json, "json", false, "print the API's JSON")
 	for _, sub := range []*cobra.Command{o.list(), o.show(), o.approve(), o.reject(), o.resolve()} {
 		sub.PreRunE = o.connect
@@ -53,18 +53,19 @@ func (o *operationsCLI) connect(cmd *cobra.Command, _ []string) (err error) {
 		return err
 	}
 	if o.console.URL, err = proxy.ConsoleURL(configFile(cmd)); err != nil {
-		return fmt.Errorf("%w\nGive the console's address with --console, or the operator's file with -c", err)
+		return fmt.Errorf("%w\nGive the console's address with --console, or the config file with -c", err)
 	}
 	return nil
 }
 
-// readToken takes no token from an argument, which other users of the machine can see.
+// readToken reads the token from the file at path, or else from the environment. No flag takes the
+// token itself, because other users of the machine can see a process's arguments.
 func readToken(path string) (string, error) {
 	token := os.Getenv(tokenVariable)
 	if path != "" {
 		file, err := os.Open(path)
 		if err != nil {
-			return "", fmt.Errorf("--token-file: %w", errors.Unwrap(err)) // less the path, in case it is the token itself
+			return "", fmt.Errorf("--token-file: %w", errors.Unwrap(err)) // omit the path, which may be a token given by mistake
 		}
 		defer file.Close()
 		data, err := io.ReadAll(io.LimitReader(file, maxTokenFile))
@@ -77,7 +78,7 @@ func readToken(path string) (string, error) {
 	case token == "" && path == "":
 		return "", fmt.Errorf("give your console token with --token-file, or in %s", tokenVariable)
 	case token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r == '"' || r >= unicode.MaxASCII }):
-		return "", fmt.Errorf("%s must hold one token and nothing else", cmp.Or(path, tokenVariable))
+		return "", fmt.Errorf("%s must contain one token and nothing else", cmp.Or(path, tokenVariable))
 	}
 	return token, nil
 }
@@ -100,11 +101,11 @@ func (o *operationsCLI) list() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&filter.State, "state", "", "only in this state, such as held or unknown")
-	flags.StringVar(&filter.Tool, "tool", "", "only of this tool")
+	flags.StringVar(&filter.Tool, "tool", "", "only for this tool")
 	flags.StringVar(&filter.Tenant, "tenant", "", "only in this tenant")
 	flags.BoolVar(&filter.Awaiting, "mine", false, "only those that wait for your approval")
-	flags.IntVar(&filter.Limit, "limit", 50, "the length of a page")
-	flags.StringVar(&filter.Next, "next", "", "go on from this `id`, which the page before names")
+	flags.IntVar(&filter.Limit, "limit", 50, "the number of operations on a page")
+	flags.StringVar(&filter.Next, "next", "", "continue from this `id`, which the previous page printed")
 	return cmd
 }
 
@@ -140,12 +141,16 @@ func (o *operationsCLI) reject() *cobra.Command {
 	return cmd
 }
 
-func (o *operationsCLI) answer(verb, done string, give func(cmd *cobra.Command, id, digest, comment string) (*proxy.Operation, error)) *cobra.Command {
+// answerFunc sends an approval or a rejection to the console.
+type answerFunc func(cmd *cobra.Command, id, digest, comment string) (*proxy.Operation, error)
+
+func (o *operationsCLI) answer(verb, done string, give answerFunc) *cobra.Command {
 	var digest, comment string
 	cmd := &cobra.Command{
 		Use: verb + " ID", Args: cobra.ExactArgs(1),
-		Long: `At a terminal, show the operation and ask. Elsewhere, give the --digest that
-"show" printed. Either way, the answer is refused if the operation has changed since.`,
+		Long: `At a terminal, this shows the operation and asks you to confirm. Elsewhere, give
+the --digest that "show" printed. Either way, your answer is refused if the
+operation has changed since you saw it.`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if digest == "" {
 				if digest, err = o.review(cmd, verb, args[0]); err != nil {
@@ -157,27 +162,29 @@ func (o *operationsCLI) answer(verb, done string, give func(cmd *cobra.Command, 
 		},
 	}
 	cmd.Flags().StringVar(&digest, "digest", "", "the digest of what you reviewed")
-	cmd.Flags().StringVarP(&comment, "comment", "m", "", "why, for the timeline")
+	cmd.Flags().StringVarP(&comment, "comment", "m", "", "your reason, which is recorded in the operation's timeline")
 	return cmd
 }
 
-// review returns the digest of what a person has seen and said yes to. It needs a
-// terminal both ways, so that `yes |` or a redirection cannot approve unseen.
+// review shows the operation, asks the person to confirm, and returns the digest of what they saw.
+// Standard input and standard error must both be terminals, so that `yes |` or a redirection cannot
+// approve an operation that nobody has seen.
 func (o *operationsCLI) review(cmd *cobra.Command, verb, id string) (string, error) {
 	if !term.IsTerminal(int(os.Stdin.Fd())) || !term.IsTerminal(int(os.Stderr.Fd())) {
-		return "", errors.New(`there is no terminal to ask at: review it with "countersign operations show", and give its digest with --digest`)
+		return "", errors.New(`no terminal to confirm at: review the operation with "countersign operations show", and give its --digest`)
 	}
 	op, err := o.console.Show(cmd.Context(), id)
 	if err != nil {
 		return "", err
 	}
 	if op.State != "held" && (op.State != "queued" || verb != "reject") {
-		return "", fmt.Errorf("the operation is %s, and waits for nobody", proxy.Visible(string(op.State)))
+		return "", fmt.Errorf("the operation is not waiting for an approval: its state is %s", proxy.Visible(string(op.State)))
 	}
 	if err := printOperation(os.Stderr, op); err != nil {
 		return "", err
 	}
-	// The question repeats the gist, which a long argument could have scrolled away.
+	// The question repeats the tool, amount and user, because a long argument could have scrolled
+	// them off the screen.
 	fmt.Fprintf(os.Stderr, "\nTo %s %s, type yes: ", verb, proxy.Visible(gist(op)))
 	typed := make(chan string, 1)
 	go func() {
@@ -205,7 +212,7 @@ call can be made again, so be sure that it had no effect.`,
 			return o.report(cmd, "Resolved", op, err)
 		},
 	}
-	cmd.Flags().StringVarP(&comment, "comment", "m", "", "what you found, for the timeline")
+	cmd.Flags().StringVarP(&comment, "comment", "m", "", "what you found, which is recorded in the operation's timeline")
 	return cmd
 }
 

@@ -15,7 +15,7 @@ import (
 	"countersign/proxy"
 )
 
-// sheet lines cells up. Every cell goes through proxy.Visible, so no text can move
+// sheet prints cells in aligned columns. Every cell goes through proxy.Visible, so no text can move
 // the cursor, start a line of its own or leave its column.
 type sheet struct{ *tabwriter.Writer }
 
@@ -36,8 +36,8 @@ func (s sheet) field(name, value string) {
 
 func (s sheet) heading(title string) { fmt.Fprintf(s, "\n%s\n", title) }
 
-// values gives each scalar a row, under its dotted path. Strings are quoted, so
-// that their ends show.
+// values prints one row for each scalar in value, labelled with its path, such as items[0].sku.
+// Strings are quoted, so that the reader can see where they start and end.
 func (s sheet) values(path string, value any) {
 	object, _ := value.(map[string]any)
 	list, _ := value.([]any)
@@ -50,7 +50,7 @@ func (s sheet) values(path string, value any) {
 	if text, isText := value.(string); isText {
 		s.row("", path, `"`+strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(text)+`"`)
 	} else if len(object)+len(list) == 0 {
-		data, _ := json.Marshal(value) // it was read from JSON
+		data, _ := json.Marshal(value) // cannot fail: the value was read from JSON
 		s.row("", path, string(data))
 	}
 }
@@ -63,7 +63,8 @@ func printOperations(w io.Writer, page *proxy.Operations) error {
 		s.row("OPERATION", "STATE", "TOOL", "AMOUNT", "TENANT", "USER", "CREATED", "WAITS FOR")
 	}
 	for _, op := range page.Operations {
-		s.row(op.OperationID, string(op.State), op.Tool, cmp.Or(amountOf(op), "-"), op.Tenant, op.Subject, moment(op.CreatedAt), cmp.Or(waitsFor(op), "-"))
+		s.row(op.OperationID, string(op.State), op.Tool, cmp.Or(amountOf(op), "-"), op.Tenant, op.Subject,
+			moment(op.CreatedAt), cmp.Or(waitsFor(op), "-"))
 	}
 	if page.Next != nil {
 		s.row()
@@ -114,7 +115,7 @@ func printOperation(w io.Writer, op *proxy.Operation) error {
 		s.heading("Summary, which may quote the agent")
 		s.row("", op.Summary)
 	}
-	s.heading("Request, less credentials")
+	s.heading("Request, without credentials")
 	s.row("", op.Request.Method+" "+op.Request.URL)
 	for _, name := range slices.Sorted(maps.Keys(op.Request.Headers)) {
 		s.row("", name+": "+op.Request.Headers[name])
@@ -186,8 +187,8 @@ func moment(t time.Time) string {
 	return t.Local().Format("2006-01-02 15:04:05 MST")
 }
 
-// printSafeJSON writes hidden characters as \u escapes: the same value to a
-// program, and no trick on a terminal.
+// printSafeJSON prints value as JSON, with invisible characters written as \u escapes. A program
+// reads the same value, and the characters cannot mislead a person at a terminal.
 func printSafeJSON(w io.Writer, value any) error {
 	data, err := json.MarshalIndent(value, "", "  ")
 	if err != nil {
@@ -195,7 +196,7 @@ func printSafeJSON(w io.Writer, value any) error {
 	}
 	var out strings.Builder
 	for _, r := range string(data) {
-		if r < 0x7F || proxy.Visible(string(r)) == string(r) { // the encoder has escaped ASCII's controls
+		if r < 0x7F || proxy.Visible(string(r)) == string(r) { // ASCII control characters are already escaped
 			out.WriteRune(r)
 			continue
 		}

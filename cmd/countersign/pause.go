@@ -14,7 +14,7 @@ func pauseCommand() *cobra.Command {
 	cmd.Short = "Stop new writes (proposals), their sending, or both"
 	cmd.Long = `Pause on every replica. With "proposals", new writes are refused with 503.
 With "sending", they are accepted and wait. With neither, both are paused.
-Reads and lookups go on.`
+Reads and lookups continue.`
 	cmd.Example = "  countersign pause sending --tenant acme --tool create_refund"
 	return cmd
 }

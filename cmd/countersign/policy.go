@@ -44,17 +44,20 @@ func policyCommand() *cobra.Command {
 		},
 	}
 	status.Flags().BoolVar(&asJSON, "json", false, "print JSON, with every release that is kept")
-	cmd := &cobra.Command{Use: "policy", Short: "See which policy version serves, and take it back"}
+	cmd := &cobra.Command{Use: "policy", Short: "Show which policy version is in force, or roll it back"}
 	cmd.AddCommand(replayCommand(), status,
-		pinCommand("rollback", "Pin the version that served before the one in force", 0, func(ctx context.Context, file string, _ []string) (*proxy.PolicyStatus, error) {
-			return proxy.RollBackPolicy(ctx, file)
-		}),
-		pinCommand("pin VERSION", "Put a stored version in force on every replica, whatever the folder holds", 1, func(ctx context.Context, file string, args []string) (*proxy.PolicyStatus, error) {
-			return proxy.PinPolicy(ctx, file, strings.ToLower(strings.TrimSpace(args[0])))
-		}),
-		pinCommand("unpin", "Return every replica to its folder", 0, func(ctx context.Context, file string, _ []string) (*proxy.PolicyStatus, error) {
-			return proxy.UnpinPolicy(ctx, file)
-		}))
+		pinCommand("rollback", "Pin the version that was in force before the current one", 0,
+			func(ctx context.Context, file string, _ []string) (*proxy.PolicyStatus, error) {
+				return proxy.RollBackPolicy(ctx, file)
+			}),
+		pinCommand("pin VERSION", "Put a stored version in force on every replica, whatever the folder contains", 1,
+			func(ctx context.Context, file string, args []string) (*proxy.PolicyStatus, error) {
+				return proxy.PinPolicy(ctx, file, strings.ToLower(strings.TrimSpace(args[0])))
+			}),
+		pinCommand("unpin", "Remove the pin, so that every replica uses its policy folder again", 0,
+			func(ctx context.Context, file string, _ []string) (*proxy.PolicyStatus, error) {
+				return proxy.UnpinPolicy(ctx, file)
+			}))
 	return cmd
 }
 
@@ -102,7 +105,8 @@ func printReplicas(cmd *cobra.Command, p *proxy.PolicyStatus) {
 	}
 }
 
-// reloadOnHangup lasts as long as the process, so that SIGHUP never ends it.
+// reloadOnHangup reloads the policy on SIGHUP. The handler is never removed, because an unhandled
+// SIGHUP would end the process.
 func reloadOnHangup(gateway *proxy.Gateway) {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)

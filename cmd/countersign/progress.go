@@ -11,7 +11,7 @@ import (
 
 const progressInterval = 200 * time.Millisecond
 
-// progress is one line on a terminal's standard error, for work that takes a while.
+// progress shows a one-line progress meter on standard error, if that is a terminal.
 type progress struct {
 	doing, unit string
 	scale       int64

@@ -16,8 +16,9 @@ func replayCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "replay DIR",
 		Short: "Decide recorded calls again under a proposed folder, and show what would change",
-		Long: `Put each recorded call to the rules that decided it and to those in DIR, with the
-input that its audit record holds. Nothing is changed and no upstream is reached.
+		Long: `Evaluate each recorded call twice, with the input from its audit record: under the
+rules that decided it, and under those in DIR. Nothing is changed and no upstream
+is called.
 Budgets and balances are not replayed.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -56,7 +57,7 @@ func printReplay(cmd *cobra.Command, s *proxy.ReplaySummary) {
 	if unjudged > 0 {
 		fmt.Fprintln(table)
 	}
-	_ = table.Flush() // as for every other line that is printed
+	_ = table.Flush() // write errors are ignored, as they are for all other output
 	cmd.Printf("Under version %s, of %s: %d would change, %d would not, %d could not be judged, and %d never reached the rules.\n",
 		s.Version, counted(changed+s.Same+unjudged+s.Early, "decision"), changed, s.Same, unjudged, s.Early)
 	if s.BudgetsDiffer {

@@ -10,9 +10,9 @@ func revokeCommand() *cobra.Command {
 	var r proxy.Revocation
 	cmd := &cobra.Command{
 		Use:   "revoke (--token ID | --task ID | --subject SUB | --agent NAME)",
-		Short: "End tokens, and the unsent operations that they proposed",
-		Long: `End one token with its descendants, or every token issued so far to a task,
-a subject or an agent. Their held and queued operations are invalidated.`,
+		Short: "Revoke tokens, and stop the unsent operations that they proposed",
+		Long: `Revoke one token and the tokens exchanged from it, or every token issued so far to
+a task, a subject or an agent. Their held and queued operations are invalidated.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			stopped, err := proxy.Revoke(cmd.Context(), configFile(cmd), r)
@@ -23,7 +23,7 @@ a subject or an agent. Their held and queued operations are invalidated.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&r.Token, "token", "", "a token's `id`: its jti, or token_id in the audit")
+	flags.StringVar(&r.Token, "token", "", "a token's `id`: its jti, or token_id in the audit log")
 	flags.StringVar(&r.Task, "task", "", "a task's `id`")
 	flags.StringVar(&r.Subject, "subject", "", "a user's `sub`")
 	flags.StringVar(&r.Agent, "agent", "", "an agent's `name`")

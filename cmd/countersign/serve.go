@@ -12,10 +12,11 @@ import (
 	"countersign/proxy"
 )
 
-// headroom makes the collector wait for so much more garbage: the live heap is
-// small, and would otherwise be collected a hundred times a second under load.
-// Unlike a memory limit, it does no harm when a large policy makes the heap large.
-// It is not resident, provided it is allocated before there are used pages to clear for it.
+// headroom is the size of a heap ballast: an unused allocation that makes the garbage collector run
+// less often. The live heap is small, so under load it would otherwise be collected a hundred times
+// a second. Unlike a memory limit, a ballast does no harm when a large policy makes the heap large.
+// It takes no physical memory if it is allocated early, before the runtime would have to zero used
+// pages for it.
 const headroom = 16 << 20
 
 func serveCommand() *cobra.Command {
@@ -37,7 +38,7 @@ The log goes to standard error: as text on a terminal, otherwise as JSON.`,
 			return errors.Join(gateway.Run(cmd.Context()), gateway.Close())
 		},
 	}
-	cmd.Flags().TextVar(&level, "log-level", slog.LevelInfo, "the least `level` to log: debug, info, warn or error")
+	cmd.Flags().TextVar(&level, "log-level", slog.LevelInfo, "the lowest `level` to log: debug, info, warn or error")
 	return cmd
 }
 

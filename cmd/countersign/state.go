@@ -13,12 +13,13 @@ import (
 )
 
 func stateCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "state", Short: "Back the state up, restore it, or move it between SQLite and Redis"}
+	cmd := &cobra.Command{Use: "state", Short: "Back up the state,  restore it, or move it between SQLite and Redis"}
 	cmd.AddCommand(&cobra.Command{
 		Use:   "export [FILE]",
 		Short: "Write a backup to FILE or standard output; gateways may keep running",
 		Long: `Write a backup to FILE or standard output; gateways may keep running.
-It holds callers' arguments in the clear. It does not hold the keys folder, which a restored gateway needs too.`,
+The backup contains callers' arguments, unencrypted. It does not contain the keys
+folder, which a restored gateway also needs.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: exportState,
 	}, &cobra.Command{
@@ -28,10 +29,10 @@ It holds callers' arguments in the clear. It does not hold the keys folder, whic
 		RunE:  importState,
 	}, &cobra.Command{
 		Use:   "adopt",
-		Short: "Let running gateways go on with a state that has come back empty, or is another one",
-		Long: `Let running gateways go on with a state that has come back empty, or is another one.
+		Short: "Let running gateways continue with a state that was emptied or replaced",
+		Long: `Let running gateways continue with a state that was emptied or replaced.
 Whatever the state lacks is forgotten: pauses, revocations, budgets, and the writes that a repeat would find.
-Import a backup instead if you have one. Run this too after putting back a copy of the state's own files.`,
+Import a backup instead if you have one. Also run this after you restore the store's own files from a copy.`,
 		Args: cobra.NoArgs,
 		RunE: adoptState,
 	})
@@ -51,7 +52,8 @@ func exportState(cmd *cobra.Command, args []string) (err error) {
 	return err
 }
 
-// exportStateFile replaces path only with a whole backup that is on disk.
+// exportStateFile writes the backup to a temporary file and then renames it, so path is replaced
+// only by a complete backup that is safely on disk.
 func exportStateFile(ctx context.Context, config, path string) (proxy.Backup, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return proxy.Backup{}, errors.New(path + " is not a regular file; leave FILE out to write to standard output")
@@ -93,7 +95,7 @@ const forgotten = "Calls, pauses and revocations that this state lacks are forgo
 func adoptState(cmd *cobra.Command, _ []string) error {
 	unsent, err := proxy.AdoptState(cmd.Context(), configFile(cmd))
 	if err == nil {
-		cmd.Printf("Adopted the state, with %s to look up first. Running gateways go on within seconds.\n", counted(unsent, "unsent operation"))
+		cmd.Printf("Adopted the state, with %s to look up first. Running gateways resume within seconds.\n", counted(unsent, "unsent operation"))
 		cmd.Println(forgotten)
 	}
 	return err

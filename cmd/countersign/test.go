@@ -34,12 +34,13 @@ place of the upstream, so no network and no secret is needed.`,
 				return err
 			}
 			if len(report.Rego)+len(report.Scenarios) == 0 {
-				return errors.New("no test ran: tests are in files named *_test.rego and *_test.yaml, and --run picks among their names")
+				return errors.New("no test ran: tests are in files named *_test.rego and *_test.yaml, and --run filters them by test name")
 			}
 			tally := printResults(cmd, report, verbose)
 			covered := printCoverage(cmd, report, run == "")
 			summary := fmt.Sprintf("%s and %s: %d passed, %d failed, %d skipped. They cover %d%% of the rules' lines.",
-				counted(len(report.Rego), "Rego test"), counted(len(report.Scenarios), "scenario"), tally["PASS"], tally["FAIL"], tally["SKIP"], covered)
+				counted(len(report.Rego), "Rego test"), counted(len(report.Scenarios), "scenario"),
+				tally["PASS"], tally["FAIL"], tally["SKIP"], covered)
 			switch {
 			case tally["FAIL"] > 0:
 				return errors.New(summary)
@@ -56,7 +57,7 @@ place of the upstream, so no network and no secret is needed.`,
 	return cmd
 }
 
-// printResults returns how many tests ended in each way.
+// printResults prints the results, and returns the number of tests for PASS, FAIL and SKIP.
 func printResults(cmd *cobra.Command, report *proxy.TestReport, verbose bool) map[string]int {
 	tally := map[string]int{}
 	for _, result := range slices.Concat(report.Rego, report.Scenarios) {
@@ -77,7 +78,8 @@ func printResults(cmd *cobra.Command, report *proxy.TestReport, verbose bool) ma
 	return tally
 }
 
-// printCoverage returns the percentage, rounded down so that 100 means all.
+// printCoverage prints the lines that no test reached, if listMissed is set. It returns the
+// coverage in percent, rounded down so that 100 means every line.
 func printCoverage(cmd *cobra.Command, report *proxy.TestReport, listMissed bool) int {
 	covered, all := 0, 0
 	for _, file := range report.Coverage {
