@@ -1,6 +1,6 @@
-// Package explain shows why a call was decided as it was: what the rules were
-// given, and what each of them did with it. The call is a scenario's, or one in
-// the audit, which is explained by the policy version that decided it.
+// Package explain shows why a call was decided as it was: the input that the rules were given, and
+// what each rule did with it. The call comes from a scenario or from the audit log. A recorded call
+// is explained with the policy version that decided it.
 package explain
 
 import (
@@ -20,22 +20,25 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// Explanation is one decision and its workings.
+// Explanation is one decision, the input of its rules, and what each rule did.
 type Explanation struct {
 	Source  string // a scenario's file and line, or a record's time
 	Tool    string
 	Version string
-	Verdict string // with its true reasons
+	Verdict string // the decision with its audited reasons, such as "deny (no_grant)"
 	Detail  string
 
 	Input   exactjson.Object // nil if the call was answered before the rules were asked
 	Rules   []*engine.Rule
 	Masked  bool // a rule read a masked value, so Rules may differ from what happened
-	Differs bool // run again, the rules do not give what the record says
+	Differs bool // evaluating the rules again gave a result that differs from the record
 }
 
 func explain(source string, r *audit.Record, c *catalog.Catalog, input exactjson.Object) Explanation {
-	e := Explanation{Source: source, Tool: r.Tool, Version: r.Policy, Verdict: audit.Describe(r.Verdict, r.Reasons), Detail: r.Detail, Input: input}
+	e := Explanation{
+		Source: source, Tool: r.Tool, Version: r.Policy,
+		Verdict: audit.Describe(r.Verdict, r.Reasons), Detail: r.Detail, Input: input,
+	}
 	if input != nil {
 		trace, err := c.Policy.Trace(r.Tool, input, audit.IsMasked)
 		if e.Rules, e.Masked = trace.Rules, trace.Opaque != ""; err != nil && e.Detail == "" {
@@ -46,7 +49,7 @@ func explain(source string, r *audit.Record, c *catalog.Catalog, input exactjson
 	return e
 }
 
-// agrees reports whether the rules have given what they gave when the call was decided.
+// agrees reports whether a new evaluation of the rules, d and err, matches the recorded decision.
 func agrees(r *audit.Record, d engine.Decision, err error) bool {
 	if failed := slices.Contains(r.Reasons, "policy_error"); failed || err != nil {
 		return failed == (err != nil)
@@ -57,7 +60,7 @@ func agrees(r *audit.Record, d engine.Decision, err error) bool {
 	recorded := d.Denials
 	switch {
 	case len(d.Grants) == 0, r.Code == string(problem.Duplicate):
-		return true // the record keeps nothing else of what the rules said
+		return true // in these cases the record has no denials or holds to compare
 	case r.Verdict == audit.Hold, r.Verdict == audit.Allow && len(r.Approvers) == 0:
 		for _, hold := range d.Holds {
 			recorded = append(recorded, hold.Reason)
@@ -67,17 +70,17 @@ func agrees(r *audit.Record, d engine.Decision, err error) bool {
 }
 
 // Recorded explains each decision about a request or an operation.
-func Recorded(ctx context.Context, d *admin.Service, id string) ([]Explanation, error) {
+func Recorded(ctx context.Context, service *admin.Service, id string) ([]Explanation, error) {
 	var all []Explanation
-	for r, err := range replay.Decisions(ctx, d.Ledger, replay.Query{ID: id}) {
+	for r, err := range replay.Decisions(ctx, service.Ledger, replay.Query{ID: id}) {
 		if err != nil {
 			return nil, err
 		}
-		decided, err := d.Versions.Version(ctx, r.Policy)
+		decided, err := service.Versions.Version(ctx, r.Policy)
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, explain(r.Time.Format(time.RFC3339), r, decided, replay.Input(r, decided, d.Config.Environment)))
+		all = append(all, explain(r.Time.Format(time.RFC3339), r, decided, replay.Input(r, decided, service.Config.Environment)))
 	}
 	if all == nil {
 		return nil, fmt.Errorf("the store has no decision about %.80q: it may have been archived, or its token was not valid", id)
@@ -85,14 +88,16 @@ func Recorded(ctx context.Context, d *admin.Service, id string) ([]Explanation, 
 	return all, nil
 }
 
-// Scenario explains each decision of the scenario that has a name, or that starts
-// at a FILE:LINE, up to its first step that is not as expected.
+// Scenario runs a scenario, given by its name or as FILE:LINE, and explains each of its decisions.
+// It stops after the first step that does not go as expected.
 func Scenario(ctx context.Context, runner *scenario.Runner, name string) ([]Explanation, error) {
 	var names []string
 	for _, s := range runner.Scenarios {
 		names = append(names, s.Name)
 	}
-	found := slices.DeleteFunc(slices.Clone(runner.Scenarios), func(s *scenario.Scenario) bool { return s.Name != name && s.At.String() != name })
+	found := slices.DeleteFunc(slices.Clone(runner.Scenarios), func(s *scenario.Scenario) bool {
+		return s.Name != name && s.At.String() != name
+	})
 	if len(found) == 0 {
 		return nil, fmt.Errorf("there is no scenario %q%s", name, yamlfile.Suggest(name, names))
 	}

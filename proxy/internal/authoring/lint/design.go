@@ -12,7 +12,7 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// The kinds of warning, as an author names them to accept one.
+// These are the kinds of warning. An author accepts a warning with the comment "# accept: KIND".
 const (
 	noBudget       = "no-budget"
 	inventedPayee  = "invented-payee"
@@ -23,8 +23,8 @@ const (
 	idleRemoval    = "idle-removal"
 )
 
-// leastAbsence outlasts a usual stall: a machine that is moved, a queue in front
-// of the shop, or a listing that lags.
+// leastAbsence is the shortest `absent_after` that gets no warning. It is longer than the usual
+// delays: a machine being migrated, a queue in front of the shop, or a listing that lags behind.
 const leastAbsence = 10 * time.Minute
 
 func (f *folderReview) warnOfDesign() {
@@ -40,7 +40,8 @@ func (f *folderReview) warnOfDesign() {
 	for _, resource := range f.Resources {
 		if f.shared(resource.Fetch.Upstream) && !resource.HasTenant() && !catalog.Mentions(resource.Fetch.Refs(), "principal", "tenant") {
 			f.warn(resource.At, sharedUpstream, fmt.Sprintf(
-				`tenants share the upstream %s, and nothing says whose this is; add a "tenant" fact, or give each tenant its own account under the upstream's "tenants"`, resource.Fetch.Upstream))
+				`tenants share the upstream %s, and nothing says which tenant owns this resource; `+
+					`add a "tenant" fact, or give each tenant its own account under the upstream's "tenants"`, resource.Fetch.Upstream))
 		}
 	}
 }
@@ -53,14 +54,15 @@ func automatic(c *catalog.Catalog, tool *catalog.Tool) bool {
 func (f *folderReview) warnOfNoBudget(tool *catalog.Tool) {
 	counts := func(b *catalog.Budget) bool { return b.Amount != nil || b.Calls != nil }
 	if tool.Risk == catalog.Irreversible && automatic(f.Catalog, tool) && !slices.ContainsFunc(tool.Budgets, counts) {
-		f.warn(tool.At, noBudget, `it is irreversible and can be approved automatically, and no budget limits how often; name it in a budget with "amount" or "calls"`)
+		f.warn(tool.At, noBudget, `it is irreversible and can be approved automatically, and no budget limits how often; `+
+			`name it in a budget with "amount" or "calls"`)
 	}
 }
 
 func (f *folderReview) warnOfShortAbsence(tool *catalog.Tool) {
 	if lookup := tool.Reconcile.Lookup; lookup != nil && lookup.AbsentAfter > 0 && lookup.AbsentAfter < leastAbsence {
 		f.warn(lookup.At.Key("absent_after"), shortAbsence, fmt.Sprintf(
-			"a write that is delayed for longer than %s is called failed, and a retry then pays again; allow at least %.0fm, and hours if you can",
+			"a write delayed for longer than %s is marked failed, and a retry then pays again; allow at least %.0fm, and hours if you can",
 			lookup.AbsentAfter, leastAbsence.Minutes()))
 	}
 }
@@ -68,7 +70,8 @@ func (f *folderReview) warnOfShortAbsence(tool *catalog.Tool) {
 func (f *folderReview) warnOfInventions(tool *catalog.Tool) {
 	if tool.Amount != nil {
 		if name := invented(tool, tool.Amount.Payee.Refs()); name != "" {
-			f.warn(tool.Amount.Payee.At, inventedPayee, fmt.Sprintf("the agent can invent %s, and so choose who is paid; take the payee from a fact", name))
+			f.warn(tool.Amount.Payee.At, inventedPayee, fmt.Sprintf(
+				"the agent can invent %s, and so choose who is paid; take the payee from a fact", name))
 		}
 	}
 	var refs [][]string
@@ -81,7 +84,7 @@ func (f *folderReview) warnOfInventions(tool *catalog.Tool) {
 	}
 }
 
-// invented returns the first argument among refs whose value nothing vouches for, or "".
+// invented returns the first argument among refs whose value the agent can choose freely, or "".
 func invented(tool *catalog.Tool, refs [][]string) string {
 	for _, ref := range refs {
 		if ref[0] == "args" && (len(ref) == 1 || !vouched(tool, ref)) {
@@ -91,16 +94,18 @@ func invented(tool *catalog.Tool, refs [][]string) string {
 	return ""
 }
 
-// vouched reports whether an argument is pinned, is one of a fixed few, or names
-// something that must exist at the shop.
+// vouched reports whether something limits an argument's value: it is pinned, it is an enum or a
+// constant, or it is the id of a resource that the tool loads from the shop.
 func vouched(tool *catalog.Tool, ref []string) bool {
 	schema := declaration(tool, ref)
-	return tool.Pins(ref[1]) || schema["enum"] != nil || schema["const"] != nil || slices.ContainsFunc(tool.Loads, func(load *catalog.Load) bool {
+	loadsByIt := func(load *catalog.Load) bool {
 		return catalog.Mentions(slices.Concat(load.ID.Refs(), load.Each.Refs()), ref...)
-	})
+	}
+	return tool.Pins(ref[1]) || schema["enum"] != nil || schema["const"] != nil || slices.ContainsFunc(tool.Loads, loadsByIt)
 }
 
-// declaration returns the schema that `args` states in place for an argument, or nil.
+// declaration returns an argument's schema as written under `args`, or nil. It does not follow
+// $ref.
 func declaration(tool *catalog.Tool, ref []string) exactjson.Object {
 	schema := tool.Args.Published
 	for _, key := range ref[1:] {
@@ -110,11 +115,13 @@ func declaration(tool *catalog.Tool, ref []string) exactjson.Object {
 	return schema
 }
 
-// warnOfMarkers looks at how a write is found again. Whoever can write its marker
-// can make one write pass for another, so that a lost one looks done.
+// warnOfMarkers checks the marker by which a lookup recognises a write, such as the operation's id
+// in a note. Whoever can set that field can make one write look like another, so that a lost write
+// appears to have succeeded.
 func (f *folderReview) warnOfMarkers(tool *catalog.Tool) {
 	if lookup := tool.Reconcile.Lookup; lookup != nil && !catalog.Mentions(slices.Concat(lookup.Refs(), lookup.Find.Refs()), "operation") {
-		f.warn(lookup.Find.At, writableMarker, "it knows the write by values that another write can have too; send ${operation.id} in a field of its own, and find that")
+		f.warn(lookup.Find.At, writableMarker, "the lookup recognises the write by values that another write can have too; "+
+			"send ${operation.id} in a field of its own, and search for that")
 	}
 	for _, marker := range tool.Send.Fields() {
 		if !catalog.Mentions(marker.Refs, "operation") {
@@ -126,27 +133,32 @@ func (f *folderReview) warnOfMarkers(tool *catalog.Tool) {
 			}
 			for _, field := range other.Send.Fields() {
 				if name := invented(other, field.Refs); name != "" && strings.HasPrefix(marker.Name+".", field.Name+".") {
-					f.warn(field.At, writableMarker, fmt.Sprintf("the agent writes %s where %s marks its operations (%s), so it can forge a marker; keep that field for the gateway alone", name, tool.Name, marker.Name))
+					f.warn(field.At, writableMarker, fmt.Sprintf(
+						"the agent writes %s where %s marks its operations (%s), so it can forge a marker; keep that field for the gateway alone",
+						name, tool.Name, marker.Name))
 				}
 			}
 		}
 	}
 }
 
-// warnOfSharedSend looks at a tool that loads nothing, so no fact can say whose its target is.
+// warnOfSharedSend checks a tool that loads nothing from an upstream account that tenants share. No
+// fact can show which tenant owns the target, so the request itself must name the tenant.
 func (f *folderReview) warnOfSharedSend(tool *catalog.Tool) {
-	if len(tool.Loads) == 0 && f.shared(tool.Send.Upstream) && !catalog.Mentions(slices.Concat(tool.Send.Refs(), tool.Pinned.Refs()), "principal", "tenant") {
+	if len(tool.Loads) == 0 && f.shared(tool.Send.Upstream) &&
+		!catalog.Mentions(slices.Concat(tool.Send.Refs(), tool.Pinned.Refs()), "principal", "tenant") {
 		f.warn(tool.Send.At, sharedUpstream, fmt.Sprintf(
-			`tenants share the upstream %s, and this request names none; send ${principal.tenant}, or load something with a "tenant" fact`, tool.Send.Upstream))
+			`tenants share the upstream %s, and this request names no tenant; send ${principal.tenant}, or load something with a "tenant" fact`,
+			tool.Send.Upstream))
 	}
 }
 
 // shared reports whether two tenants reach an upstream through the same account.
 func (f *folderReview) shared(name string) bool {
-	if f.operator == nil {
+	if f.cfg == nil {
 		return false
 	}
-	accounts := slices.Collect(maps.Values(f.operator.Upstreams[name].Tenants))
+	accounts := slices.Collect(maps.Values(f.cfg.Upstreams[name].Tenants))
 	for i, a := range accounts {
 		if slices.ContainsFunc(accounts[:i], func(b config.Account) bool {
 			return a.URL == b.URL && a.Auth == b.Auth && maps.Equal(a.Headers, b.Headers)
@@ -155,7 +167,7 @@ func (f *folderReview) shared(name string) bool {
 		}
 	}
 	var tenants []string
-	for _, issuer := range f.operator.Issuers {
+	for _, issuer := range f.cfg.Issuers {
 		tenants = append(tenants, issuer.Tenants...)
 	}
 	slices.Sort(tenants)

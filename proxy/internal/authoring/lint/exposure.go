@@ -18,9 +18,9 @@ const (
 	unbounded = math.MaxInt64
 )
 
-// Exposure is the most that a tool can move in any 24 hours with no person
-// involved. It trusts only the budgets: rules may allow less, and
-// a token's own limits are chosen by the program that may be the hijacked one.
+// Exposure is the most that a tool can move in any 24 hours with no person involved. Only budgets
+// count towards it, although the rules may allow less. The limits in a token do not count, because
+// the program that chooses them may be the one that is hijacked.
 type Exposure struct {
 	Tool string
 	Rows []Row
@@ -38,15 +38,16 @@ type bound struct {
 	budget string
 }
 
-// reach is one tool's budgets, as they bind one subject or one tenant.
+// reach works out how much of one tool's budgets a hijacked agent can use, for one subject or for
+// one tenant.
 type reach struct {
 	tool   *catalog.Tool
-	per    []string // the values of `per` that the hijacker cannot vary
-	agents int64    // how many agents can begin a chain that calls the tool
+	per    []string // the `per` dimensions that are fixed; varying any other gives a fresh counter
+	agents int64    // how many agents can start a delegation chain that calls the tool
 }
 
-func exposureOf(c *catalog.Catalog, tool *catalog.Tool, operator *config.Config) Exposure {
-	subject := reach{tool, []string{"tenant", "subject"}, agentsWith(tool.Scope, operator)}
+func exposureOf(c *catalog.Catalog, tool *catalog.Tool, cfg *config.Config) Exposure {
+	subject := reach{tool, []string{"tenant", "subject"}, agentsWith(tool.Scope, cfg)}
 	tenant := reach{tool, []string{"tenant"}, subject.agents}
 	e := Exposure{Tool: tool.Name}
 	currencies, limited := listedCurrencies(tool)
@@ -59,7 +60,7 @@ func exposureOf(c *catalog.Catalog, tool *catalog.Tool, operator *config.Config)
 		e.Rows = []Row{{subject.calls().inCalls("unbounded, in "), tenant.calls().inCalls("unbounded, in ")}}
 	default:
 		for _, code := range currencies {
-			exponent, _ := c.Currencies.Exponent(code) // the budget's currencies were checked
+			exponent, _ := c.Currencies.Exponent(code) // the catalog has validated the budget's currencies
 			unit := money.Amount{Currency: code, Exponent: exponent}
 			e.Rows = append(e.Rows, Row{subject.amount(code).in(unit), tenant.amount(code).in(unit)})
 		}
@@ -67,12 +68,12 @@ func exposureOf(c *catalog.Catalog, tool *catalog.Tool, operator *config.Config)
 	return e
 }
 
-func agentsWith(scope string, operator *config.Config) int64 {
-	if operator == nil {
+func agentsWith(scope string, cfg *config.Config) int64 {
+	if cfg == nil {
 		return unbounded
 	}
 	var agents int64
-	for _, agent := range operator.Agents {
+	for _, agent := range cfg.Agents {
 		if slices.Contains(agent.Scopes, scope) {
 			agents++
 		}
@@ -80,7 +81,8 @@ func agentsWith(scope string, operator *config.Config) int64 {
 	return agents
 }
 
-// listedCurrencies returns those that every amount budget lists: any other is over.
+// listedCurrencies returns the currencies that every amount budget of the tool allows. A call in
+// any other currency exceeds a budget. If the tool has no amount budget, limited is false.
 func listedCurrencies(tool *catalog.Tool) (codes []string, limited bool) {
 	for _, b := range tool.Budgets {
 		if b.Amount == nil {
@@ -94,7 +96,8 @@ func listedCurrencies(tool *catalog.Tool) (codes []string, limited bool) {
 	return codes, limited
 }
 
-// daily returns what a budget's limit comes to in a day, over all of its counters within reach.
+// daily returns what a budget's limit adds up to in a day, over all the counters that the hijacker
+// can use. For example, a limit of 100 in a window of 7h allows 400.
 func (r reach) daily(b *catalog.Budget, limit int64) bound {
 	most := times(limit, int64((day-1)/b.Window)+1)
 	for _, per := range b.Per {
@@ -111,7 +114,7 @@ func (r reach) calls() bound {
 	least := bound{most: unbounded}
 	for _, b := range r.tool.Budgets {
 		if b.Calls != nil {
-			least = least.or(r.daily(b, *b.Calls))
+			least = least.min(r.daily(b, *b.Calls))
 		}
 	}
 	return least
@@ -121,14 +124,15 @@ func (r reach) amount(code string) bound {
 	least, calls := bound{most: unbounded}, r.calls()
 	for _, b := range r.tool.Budgets {
 		if b.Amount != nil {
-			// Whatever a budget counts by, no single call can be larger than it.
-			least = least.or(r.daily(b, b.Amount[code])).or(bound{times(calls.most, b.Amount[code]), calls.budget + " × " + b.Name})
+			// No single call can exceed an amount budget, whatever its `per` is. So the number of
+			// calls times that amount is a bound too.
+			least = least.min(r.daily(b, b.Amount[code])).min(bound{times(calls.most, b.Amount[code]), calls.budget + " × " + b.Name})
 		}
 	}
 	return least
 }
 
-// times multiplies, and stops at unbounded.
+// times returns a*b, or unbounded if that overflows.
 func times(a, b int64) int64 {
 	if high, low := bits.Mul64(uint64(a), uint64(b)); high == 0 && low < unbounded {
 		return int64(low)
@@ -136,7 +140,7 @@ func times(a, b int64) int64 {
 	return unbounded
 }
 
-func (b bound) or(other bound) bound {
+func (b bound) min(other bound) bound {
 	if other.most < b.most {
 		return other
 	}

@@ -1,9 +1,9 @@
-// Package lint reviews an operator's file and a policy folder together, with no
-// network and no secrets.
+// Package lint reviews a config file and a policy folder together. It needs no network and no
+// secrets.
 //
-// A mistake is something that cannot work. A warning is a shape that works and is
-// dangerous; an author who has weighed one accepts it with a comment. Exposure is
-// what the budgets leave to an agent that has been hijacked.
+// A mistake is something that cannot work. A warning is about a design that works but is dangerous,
+// and an author who has considered the risk can accept it with a comment. Exposure is the most that
+// the budgets let a hijacked agent move.
 package lint
 
 import (
@@ -17,43 +17,44 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// Report is the review of one policy folder, and of the operator's file if there is one.
+// Report is the result of reviewing the policy folders, and the config file if there is one.
 type Report struct {
 	Mistakes []yamlfile.Finding
 	Warnings []yamlfile.Finding
-	Folders  []Folder // those without mistakes
+	Folders  []Folder // the folders that compile
 }
 
 // Folder is a policy folder that compiles.
 type Folder struct {
 	Dir      string
 	Version  string
-	Reads    []string   // the tools that move nothing
-	Exposure []Exposure // of each other tool
+	Reads    []string   // the tools that only read
+	Exposure []Exposure // one for each tool that writes
 }
 
-// review is a Report in the making.
+// review collects the findings for a Report.
 type review struct {
-	operator *config.Config // nil for a folder alone
+	cfg      *config.Config // nil if there is no config file
 	mistakes yamlfile.Report
 	warnings yamlfile.Report
 	folders  []Folder
 }
 
-// Check reviews the operator's file and the folders that it names. A dir takes
-// their place, and then file may be "". Its error is for what cannot be read at all.
+// Check reviews the config file and the policy folders that it names. If dir is not "", Check
+// reviews that folder instead, and file may be "". Mistakes go in the Report. An error means that
+// something could not be read at all.
 //
 // If against is not "", it is a folder whose guards the main folder must keep.
 func Check(file, dir, against string) (*Report, error) {
 	r := &review{}
 	if file != "" {
 		var err error
-		if r.operator, err = config.Load(file); !r.collect(err) {
+		if r.cfg, err = config.Load(file); !r.collect(err) {
 			return nil, err
 		}
 	}
-	if r.operator != nil {
-		r.warnings.Findings = r.operator.Doubts
+	if r.cfg != nil {
+		r.warnings.Findings = r.cfg.Doubts
 	}
 	var before *catalog.Catalog
 	if against != "" {
@@ -65,21 +66,22 @@ func Check(file, dir, against string) (*Report, error) {
 	switch {
 	case dir != "":
 		r.folder(dir, before)
-	case r.operator != nil:
-		main := r.folder(r.operator.Policy, before)
+	case r.cfg != nil:
+		main := r.folder(r.cfg.Policy, before)
 		r.checkAgents(main)
-		if candidate := r.operator.Candidate; candidate != nil && candidate.Policy != "" {
+		if candidate := r.cfg.Candidate; candidate != nil && candidate.Policy != "" {
 			if len(r.folders) == 0 || len(candidate.Enforce.Tenants)+len(candidate.Enforce.Tools) == 0 {
-				main = nil // it has mistakes, or the candidate takes its place nowhere
+				main = nil // do not compare guards: the main folder has mistakes, or the candidate is only in shadow
 			}
 			r.checkEnforce(r.folder(candidate.Policy, main, candidate.Enforce.Tools...))
 		}
 	}
-	_, _ = r.mistakes.Err(), r.warnings.Err() // puts them in file order
+	_, _ = r.mistakes.Err(), r.warnings.Err() // Err sorts the findings by position
 	return &Report{r.mistakes.Findings, r.warnings.Findings, r.folders}, nil
 }
 
-// collect keeps the findings in err. It is false for any other kind of error.
+// collect adds the findings in err to the mistakes. It returns false if err is another kind of
+// error.
 func (r *review) collect(err error) bool {
 	report, ok := errors.AsType[*yamlfile.Report](err)
 	if ok {
@@ -88,20 +90,23 @@ func (r *review) collect(err error) bool {
 	return ok || err == nil
 }
 
-// folder returns nil if not even the tools could be read. Before, if not nil, is
-// the folder whose place it takes: for the named tools, or for all.
+// folder reviews the policy folder at dir. It returns nil if not even the tools could be read. If
+// before is not nil, it is the folder that this one replaces, and its guards must be kept: those of
+// the named tools, or of all tools if none is named.
 func (r *review) folder(dir string, before *catalog.Catalog, tools ...string) *catalog.Catalog {
-	c, err := catalog.Open(catalog.Under(r.operator, dir))
+	c, err := catalog.Open(catalog.Under(r.cfg, dir))
 	if !r.collect(err) {
 		r.mistakes.Add(yamlfile.Pos{File: dir}, "%v", errors.Unwrap(err))
 	}
 	if c == nil {
 		return nil
 	}
-	// A gateway loads a tool without a grant, since taking a grant away must always work.
+	// Only this check reports a tool that has no grant. A gateway still loads it, because removing
+	// a grant must always work.
 	for _, tool := range c.Sorted() {
 		if c.Policy.Complete() && !c.Policy.Defines(tool.Name, "grant") {
-			r.mistakes.Add(tool.At.Pos, `%s: no rule grants this tool, so every call is refused; in package tools.%s, write: grant contains "a_reason" if …`, tool.At.Path(), tool.Name)
+			r.mistakes.Add(tool.At.Pos, `%s: no rule grants this tool, so every call is refused; `+
+				`in package tools.%s, write: grant contains "a_reason" if …`, tool.At.Path(), tool.Name)
 		}
 	}
 	if err == nil {
@@ -120,7 +125,7 @@ func (r *review) describe(dir string, c *catalog.Catalog) Folder {
 		if tool.Risk == catalog.Read {
 			folder.Reads = append(folder.Reads, tool.Name)
 		} else {
-			folder.Exposure = append(folder.Exposure, exposureOf(c, tool, r.operator))
+			folder.Exposure = append(folder.Exposure, exposureOf(c, tool, r.cfg))
 		}
 	}
 	return folder
@@ -130,21 +135,23 @@ func (r *review) checkAgents(c *catalog.Catalog) {
 	if c == nil {
 		return
 	}
-	for _, agent := range r.operator.Agents {
+	for _, agent := range r.cfg.Agents {
 		for _, scope := range agent.Scopes {
 			if _, listed := c.Scopes[scope]; !listed {
 				at := agent.At.Key("scopes")
-				r.warnings.Add(at.Pos, "%s: tools.yaml has no scope %q, so no token carries it%s", at.Path(), scope, yamlfile.Suggest(scope, slices.Collect(maps.Keys(c.Scopes))))
+				r.warnings.Add(at.Pos, "%s: tools.yaml has no scope %q, so no token carries it%s",
+					at.Path(), scope, yamlfile.Suggest(scope, slices.Collect(maps.Keys(c.Scopes))))
 			}
 		}
 	}
 }
 
 func (r *review) checkEnforce(candidate *catalog.Catalog) {
-	at := r.operator.At.Key("candidate").Key("enforce").Key("tools")
-	for _, tool := range r.operator.Candidate.Enforce.Tools {
+	at := r.cfg.At.Key("candidate").Key("enforce").Key("tools")
+	for _, tool := range r.cfg.Candidate.Enforce.Tools {
 		if candidate != nil && candidate.Tools[tool] == nil {
-			r.warnings.Add(at.Pos, "%s: the candidate has no tool %q%s", at.Path(), tool, yamlfile.Suggest(tool, slices.Collect(maps.Keys(candidate.Tools))))
+			r.warnings.Add(at.Pos, "%s: the candidate has no tool %q%s",
+				at.Path(), tool, yamlfile.Suggest(tool, slices.Collect(maps.Keys(candidate.Tools))))
 		}
 	}
 }
@@ -155,10 +162,12 @@ type folderReview struct {
 	*catalog.Catalog
 }
 
-// checkGuards finds what a gateway would say about the change from one folder to the next.
+// checkGuards reports the guards of before that this folder drops, as a gateway would on a reload.
+// It also warns of entries under `removed` that name a guard which is still there.
 func (f *folderReview) checkGuards(before *catalog.Catalog, tools []string) {
 	for _, at := range f.IdleRemovals(before) {
-		f.warn(at, idleRemoval, "this is still in the folder, so a later edit could drop it unnoticed; take the entry out once the change is released")
+		f.warn(at, idleRemoval, "this is still in the folder, so a later edit could drop it unnoticed; "+
+			"take the entry out once the change is released")
 	}
 	if before == nil {
 		return
@@ -170,7 +179,7 @@ func (f *folderReview) checkGuards(before *catalog.Catalog, tools []string) {
 	report.Findings = append(report.Findings, f.Drops(before, tools...)...)
 }
 
-// warn reports a dangerous shape, unless its author has accepted it.
+// warn adds a warning, unless the author has accepted it with a comment.
 func (f *folderReview) warn(at *yamlfile.Node, kind, message string) {
 	if warning, stands := f.Warning(at.Pos, kind, at.Path()+": "+message); stands {
 		f.warnings.Add(warning.Pos, "%s", warning.Message)

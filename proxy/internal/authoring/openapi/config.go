@@ -12,11 +12,11 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-const configTemplate = `# The operator's file: addresses, credentials and who is trusted.
+const configTemplate = `# The config file: addresses, credentials and who is trusted.
 # Relative paths are relative to this file. A secret is {env: NAME} or {file: PATH}.
 version: 1
 environment: test
-platform_tenant: main # its operators may pause the gateway, and its auditors read the audit
+platform_tenant: main # its operators may pause the gateway, and its auditors read the audit log
 
 issuers:
   - url: https://login.example.com # TODO your login server; its keys are found through OIDC discovery
@@ -29,7 +29,7 @@ issuers:
     claims:
       roles: roles
       extra:
-        customer: customer_id # the claim that holds the API's id for this user
+        customer: customer_id # the token claim that contains the API's id for this user
 
 agents:
   support-bot: # exchanges the user's token for a short, narrow one
@@ -49,10 +49,12 @@ func renderConfig(spec *openapi3.T, upstream string, tools []*Tool) []byte {
 		scopes = append(scopes, t.Name)
 	}
 	server := serverURL(spec)
-	return fmt.Appendf(nil, configTemplate, list(scopes), scalar(upstream), scalar(server.String()), auth(spec, server, strings.ToUpper(upstream)))
+	return fmt.Appendf(nil, configTemplate,
+		list(scopes), scalar(upstream), scalar(server.String()), auth(spec, server, strings.ToUpper(upstream)))
 }
 
-// serverURL returns the first server, with a placeholder for what it leaves open.
+// serverURL returns the URL of the document's first server. Whatever the document leaves open, such
+// as the host, is filled with an example value.
 func serverURL(spec *openapi3.T) *url.URL {
 	base := &url.URL{Scheme: "https", Host: "api.example.com"}
 	if len(spec.Servers) == 0 || spec.Servers[0] == nil {
@@ -68,7 +70,8 @@ func serverURL(spec *openapi3.T) *url.URL {
 	return cmp.Or(given, base)
 }
 
-// resolve returns a web address as the operator's file takes it, or nil.
+// resolve resolves reference against base, and returns it in the form that the config file accepts.
+// It returns nil unless the result is an http or https URL.
 func resolve(base *url.URL, reference string) *url.URL {
 	given, err := base.Parse(reference)
 	if err != nil || given.Host == "" || (given.Scheme != "http" && given.Scheme != "https") {
@@ -77,8 +80,8 @@ func resolve(base *url.URL, reference string) *url.URL {
 	return &url.URL{Scheme: given.Scheme, Host: given.Host, Path: strings.TrimRight(given.Path, "/")}
 }
 
-// auth drafts the first of the document's security schemes that the gateway
-// has. It takes a bearer token for the default, and Basic for the last resort.
+// auth drafts the upstream's `auth` from the first security scheme, by name, that the gateway
+// supports. It uses Basic only if no other scheme fits, and a bearer token if none does.
 func auth(spec *openapi3.T, server *url.URL, prefix string) string {
 	bearer := fmt.Sprintf("bearer: {env: %s_KEY}", prefix)
 	if spec.Components == nil {
@@ -98,7 +101,8 @@ func auth(spec *openapi3.T, server *url.URL, prefix string) string {
 			return fmt.Sprintf("header: {name: %s, value: {env: %s_KEY}}", scalar(s.Name), prefix)
 		case s.Flows != nil && s.Flows.ClientCredentials != nil:
 			if token := resolve(server, s.Flows.ClientCredentials.TokenURL); token != nil {
-				return fmt.Sprintf("oauth2: {token_url: %s, client_id: {env: %[2]s_CLIENT_ID}, client_secret: {env: %[2]s_CLIENT_SECRET}}", scalar(token.String()), prefix)
+				return fmt.Sprintf("oauth2: {token_url: %s, client_id: {env: %[2]s_CLIENT_ID}, client_secret: {env: %[2]s_CLIENT_SECRET}}",
+					scalar(token.String()), prefix)
 			}
 		}
 	}

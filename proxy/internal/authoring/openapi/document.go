@@ -19,10 +19,10 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// maxBytes bounds each file of a document. Stripe's is 8 MiB.
+// maxBytes limits the size of each file of a document. For comparison, Stripe's document is 8 MiB.
 const maxBytes = 64 << 20
 
-// swaggerKey spares a large version 3 document from being parsed twice.
+// swaggerKey is a quick test for Swagger 2, so that a large version 3 document is not parsed twice.
 var swaggerKey = regexp.MustCompile(`swagger["']?\s*:`)
 
 // Document is an OpenAPI document, with Swagger 2 converted to version 3.
@@ -76,7 +76,8 @@ func parse(data []byte, dir string, location *url.URL) (*openapi3.T, error) {
 	return spec, nil
 }
 
-// parseSwagger also reports whether the document calls itself Swagger.
+// parseSwagger converts a Swagger 2 document to version 3. The bool is false if the document turns
+// out not to be Swagger.
 func parseSwagger(data []byte, loader *openapi3.Loader, location *url.URL) (*openapi3.T, bool, error) {
 	if !json.Valid(data) {
 		var err error
@@ -88,7 +89,8 @@ func parseSwagger(data []byte, loader *openapi3.Loader, location *url.URL) (*ope
 	if json.Unmarshal(data, &top) != nil || top["swagger"] == nil {
 		return nil, false, nil
 	}
-	// Neither is used, and in YAML people write their versions as numbers, which the library refuses.
+	// A draft needs neither key. In YAML their versions are often written as numbers, which the
+	// library refuses.
 	delete(top, "swagger")
 	delete(top, "info")
 	data, _ = json.Marshal(top)
@@ -100,7 +102,7 @@ func parseSwagger(data []byte, loader *openapi3.Loader, location *url.URL) (*ope
 	return spec, true, err
 }
 
-// yamlToJSON reads keys such as 200, and dates, as text.
+// yamlToJSON converts YAML to JSON. Dates, and keys such as 200, become strings.
 func yamlToJSON(data []byte) ([]byte, error) {
 	var root yaml.Node
 	if err := yaml.Unmarshal(data, &root); err != nil {

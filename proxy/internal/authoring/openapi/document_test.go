@@ -77,7 +77,8 @@ func TestWhatIsNoDocumentIsNamed(t *testing.T) {
 		"swagger: '2.0'\npaths: [a\n":   "yaml: line 3",
 		withBody(`{"$ref": "#/x"}`, ""): "#/x",
 	} {
-		if _, err := Open(save(t, t.TempDir(), "api.yaml", text)); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "api.yaml") {
+		_, err := Open(save(t, t.TempDir(), "api.yaml", text))
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "api.yaml") {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}
@@ -90,7 +91,8 @@ func TestASchemaThatUnfoldsWithoutEndIsCutShort(t *testing.T) {
 		for _, name := range "abcdefghij" {
 			fields = append(fields, fmt.Sprintf(`"%c": {"$ref": "#/components/schemas/S%d"}`, name, (level+1)%20))
 		}
-		schemas = append(schemas, fmt.Sprintf(`"S%d": {"required": ["a", "x"], "properties": {"x": {"type": "string"}, %s}}`, level, strings.Join(fields, ",")))
+		schemas = append(schemas, fmt.Sprintf(`"S%d": {"required": ["a", "x"], "properties": {"x": {"type": "string"}, %s}}`,
+			level, strings.Join(fields, ",")))
 	}
 	d := draft(t, save(t, t.TempDir(), "api.json", withBody(`{"$ref": "#/components/schemas/S0"}`, strings.Join(schemas, ","))), "pay")
 	if size := len(d.Policy["tools.yaml"]); size > 200<<10 {
@@ -98,8 +100,9 @@ func TestASchemaThatUnfoldsWithoutEndIsCutShort(t *testing.T) {
 	}
 }
 
-// FuzzDraft puts someone else's text wherever a document can have some. A draft
-// that is made must load, grant nothing, and read nothing but its arguments.
+// FuzzDraft puts untrusted text in every place where a document can have text. If a draft is made,
+// it must load and grant nothing, and its request may refer only to the arguments and the
+// operation.
 func FuzzDraft(f *testing.F) {
 	for _, text := range []string{
 		"plain", "${principal.subject}", "$${a}", "a?", "a: b # c", "x\n    risk: read", "\"'\\", "null", "1e3", "in", "<<",

@@ -8,8 +8,9 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 )
 
-// flatten resolves allOf, anyOf and oneOf into one plain schema, so that every
-// argument has one type for rules to rely on and one list of fields to strip by.
+// flatten merges allOf, anyOf and oneOf into one plain schema. Every argument then has one type
+// that rules can rely on, and one list of declared fields, so that all other fields can be
+// stripped.
 func (c *converter) flatten(path string, s *openapi3.Schema) *openapi3.Schema {
 	flat := &openapi3.Schema{Properties: openapi3.Schemas{}}
 	seen := map[*openapi3.Schema]bool{}
@@ -25,10 +26,10 @@ func (c *converter) flatten(path string, s *openapi3.Schema) *openapi3.Schema {
 		}
 		choices := slices.DeleteFunc(values(slices.Concat(from.OneOf, from.AnyOf)), isBlank)
 		if len(choices) > 1 && slices.ContainsFunc(choices, isNotObject) {
-			c.note("%s: only the first of its %d forms is drafted", path, len(choices))
+			c.note("%s: only the first of its %d alternatives is drafted", path, len(choices))
 			choices = choices[:1]
 		} else if len(choices) > 1 {
-			c.note("%s: its %d forms are drafted as one, with the fields of all", path, len(choices))
+			c.note("%s: its %d alternatives are drafted as one object, with the fields of all of them", path, len(choices))
 		}
 		for _, choice := range choices {
 			merge(choice, binding && len(choices) == 1)
@@ -38,7 +39,8 @@ func (c *converter) flatten(path string, s *openapi3.Schema) *openapi3.Schema {
 	return flat
 }
 
-// absorb fills what is still unsaid. One choice of several requires nothing.
+// absorb merges from into into. Where both set a keyword, the earlier value usually wins. If from
+// is only one of several alternatives, binding is false, and its required fields stay optional.
 func absorb(into, from *openapi3.Schema, binding bool) {
 	if binding {
 		into.Required = append(into.Required, from.Required...)
@@ -67,7 +69,8 @@ func absorb(into, from *openapi3.Schema, binding bool) {
 	into.MinItems, into.MaxItems = max(into.MinItems, from.MinItems), cmp.Or(into.MaxItems, from.MaxItems)
 }
 
-// combine joins two declarations of one property: both hold, or either does.
+// combine joins two declarations of one property: with allOf if both must apply, or else with
+// anyOf.
 func combine(a, b *openapi3.SchemaRef, both bool) *openapi3.SchemaRef {
 	if both {
 		return &openapi3.SchemaRef{Value: &openapi3.Schema{AllOf: openapi3.SchemaRefs{a, b}}}
@@ -85,7 +88,7 @@ func values(refs openapi3.SchemaRefs) []*openapi3.Schema {
 	return schemas
 }
 
-// isBlank matches the choices that only clear a value: null, or "" in a form.
+// isBlank reports whether an alternative only serves to clear a value: null, or "" in a form body.
 func isBlank(s *openapi3.Schema) bool {
 	return s.Type.Is("null") || (len(s.Enum) == 1 && s.Enum[0] == "")
 }

@@ -10,7 +10,7 @@ import (
 var (
 	toolName   = regexp.MustCompile(`^[a-z][a-z0-9_]{0,63}$`)
 	identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-	// fieldName admits what can stand as a key in tools.yaml with no special meaning.
+	// fieldName matches the names that have no special meaning as a key in tools.yaml.
 	fieldName = regexp.MustCompile(`^[A-Za-z_$@][A-Za-z0-9_.$@:\[\]-]{0,99}$`)
 	word      = regexp.MustCompile(`[A-Z]+[0-9]*[a-z0-9]*|[a-z0-9]+`)
 	markup    = regexp.MustCompile(`<[^>]*>|\]\([^)]*\)|[\[\]*\x60]`)
@@ -25,7 +25,8 @@ func hasWord(name, choices string) bool {
 	return slices.ContainsFunc(words(name), func(w string) bool { return slices.Contains(strings.Fields(choices), w) })
 }
 
-// nameTool leaves room for a number, and avoids the names that mean something else.
+// nameTool turns an operation id into a tool name. It avoids the reserved names, and keeps the name
+// short enough for a suffix such as _2.
 func nameTool(id string) string {
 	name := strings.Join(words(id), "_")
 	taken := strings.Fields("all get_operation cancel_operation")
@@ -54,18 +55,20 @@ func oneLine(text string) string {
 	return text
 }
 
-// actsOnGet reports whether a GET is named like something that changes state.
-// A leading verb of reading decides, since "getRefund" only reads.
+// actsOnGet reports whether a GET is named like an action that changes state, such as cancelOrder
+// or /orders/{id}/cancel. Only the id's first word and the path's last segment can name an action,
+// because "getRefund" only reads.
 func actsOnGet(op Operation) bool {
-	const actions = "approve cancel capture charge confirm create delete execute logout pay refund remove reset revoke send set submit transfer update void"
+	const actions = "approve cancel capture charge confirm create delete execute logout pay " +
+		"refund remove reset revoke send set submit transfer update void"
 	if named := words(op.spec.OperationID); len(named) > 0 && slices.Contains(strings.Fields(actions), named[0]) {
 		return !hasWord(op.spec.OperationID, "get list search find show")
 	}
 	return slices.Contains(strings.Fields(actions), strings.ToLower(op.Path[strings.LastIndex(op.Path, "/")+1:]))
 }
 
-// concern says why an agent should not choose an argument, or returns "". An
-// identity goes by what the name ends in: merchant_id is one, merchant_reason is not.
+// concern says why an agent should not choose an argument's value, or returns "". Whether a name is
+// an identity depends on how it ends: merchant_id is one, and merchant_reason is not.
 func concern(name string) string {
 	parts := words(name)
 	for len(parts) > 1 && hasWord(parts[len(parts)-1], "id ids uuid name number code ref reference address") {

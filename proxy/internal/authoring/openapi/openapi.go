@@ -1,9 +1,9 @@
 // Package openapi drafts tools from the named operations of an OpenAPI document.
 //
-// A document says how to call an API, but not who may, what is money or what a
-// failure means. So a draft grants nothing, takes whatever is not plainly a read
-// for irreversible, and notes each thing that it left out or that needs a person.
-// The document is someone else's text: none of it can become an expression or a rule.
+// A document says how to call an API. It does not say who may call it, which values are money, or
+// what a failure means. So a draft grants nothing, treats everything but a plain read as
+// irreversible, and has a note for each thing that was left out or that a person should check. The
+// document is untrusted, so none of its text can become an expression or a rule.
 package openapi
 
 import (
@@ -32,7 +32,7 @@ type Operation struct {
 
 func (o Operation) request() string { return o.Method + " " + o.Path }
 
-// Draft is a policy folder and an operator's file, not yet written.
+// Draft is a policy folder and a config file that have not been written to disk yet.
 type Draft struct {
 	Tools  []*Tool
 	Config []byte            // countersign.yaml
@@ -58,8 +58,8 @@ func (d *Document) Operations() []Operation {
 	return all
 }
 
-// Draft drafts a tool for each operation, named by its id or as "METHOD /path".
-// If one cannot be drafted, the error says why for each such, and there is no draft.
+// Draft drafts a tool for each operation, named by its id or as "METHOD /path". If any cannot be
+// drafted, there is no draft, and the error gives the reason for each of them.
 func (d *Document) Draft(upstream string, names []string) (*Draft, error) {
 	if !toolName.MatchString(upstream) {
 		return nil, fmt.Errorf("%q is not a name for an upstream: use lower-case letters, digits and _", upstream)

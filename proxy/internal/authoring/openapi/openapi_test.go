@@ -54,7 +54,7 @@ func load(t *testing.T, d *Draft) drafted {
 	return drafted{d, compiled, settings}
 }
 
-// send shapes the arguments as the gateway would, and returns the request on one line.
+// send cleans the arguments as the gateway would, and returns the request on one line.
 func (d drafted) send(t *testing.T, tool, args string) string {
 	t.Helper()
 	given, err := exactjson.Decode([]byte(args), exactjson.Generous)
@@ -81,7 +81,8 @@ func TestADraftSendsWhatTheDocumentDescribes(t *testing.T) {
 	}{
 		{shop, "list_orders", `{"page_size": 5}`, "GET /orders?page%5Bsize%5D=5"},
 		{shop, "list_orders", `{"page_size": 0}`, "invalid: page_size"},
-		{shop, "create_refund", `{"id": "O-1", "body_id": "R-2", "amount": 10.25, "notify": true, "code": "007", "created": "x", "line": {"sku": "a", "parts": []}}`,
+		{shop, "create_refund", `{"id": "O-1", "body_id": "R-2", "amount": 10.25, "notify": true, ` +
+			`"code": "007", "created": "x", "line": {"sku": "a", "parts": []}}`,
 			`POST /orders/O-1/refunds?notify=true k1 {"amount":10.25,"code":"007","id":"R-2","line":{"sku":"a"}}`},
 		{shop, "create_refund", `{"id": "O-1", "body_id": "R-2"}`, "invalid: amount"},
 		{shop, "create_refund", `{"id": "1", "body_id": "R-2", "amount": 1}`, "invalid: id"},
@@ -141,7 +142,7 @@ func TestAReplyShowsLittleUntilSomeoneAddsToIt(t *testing.T) {
 	}
 }
 
-func TestTheOperatorsFileNamesTheServerAndItsCredential(t *testing.T) {
+func TestTheConfigFileNamesTheServerAndItsCredential(t *testing.T) {
 	shop := draft(t, "testdata/shop.yaml", "listOrders").config.Upstreams["shop"]
 	if shop.URL != "https://eu.shop.example.com/v2" || shop.Auth.Header == nil || shop.Auth.Header.Name != "X-Api-Key" {
 		t.Errorf("got %s with %+v", shop.URL, shop.Auth)

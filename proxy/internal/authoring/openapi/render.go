@@ -11,7 +11,7 @@ import (
 
 func renderTools(upstream string, tools []*Tool) []byte {
 	var w writer
-	w.line(0, "# A draft. Remove the arguments that agents do not need, and settle each TODO.")
+	w.line(0, "# A draft. Remove the arguments that agents do not need, and resolve each TODO.")
 	w.line(0, "version: 2\n\nscopes:")
 	for _, t := range tools {
 		w.line(1, "%s: {max_ttl: 5m}", scalar(t.Name))
@@ -23,11 +23,12 @@ func renderTools(upstream string, tools []*Tool) []byte {
 			w.line(0, "")
 		}
 		route := t.route()
-		// Two routes of one shape cannot be told apart.
-		if shape := placeholder.ReplaceAllString(strings.TrimSuffix(route, "/"), "{}"); slices.Contains(routes, shape) {
+		// Routes that differ only in placeholder names or a final slash would match the same
+		// requests, so only the first tool keeps its route.
+		if pattern := placeholder.ReplaceAllString(strings.TrimSuffix(route, "/"), "{}"); slices.Contains(routes, pattern) {
 			route = ""
 		} else {
-			routes = append(routes, shape)
+			routes = append(routes, pattern)
 		}
 		t.render(&w, upstream, route)
 	}
@@ -107,8 +108,8 @@ func (t *Tool) renderSend(w *writer, upstream string) {
 	}
 }
 
-// request writes the method and path, with each path argument's name in a format.
-// Those arguments come first, in the path's order.
+// request returns the method and path, with each placeholder replaced by its argument's name in the
+// given format. It relies on the path arguments being first in t.args, in the path's order.
 func (t *Tool) request(format string) string {
 	i := -1
 	return placeholder.ReplaceAllStringFunc(t.Operation.request(), func(string) string {
@@ -117,7 +118,8 @@ func (t *Tool) request(format string) string {
 	})
 }
 
-// route is the API's own, or "" where the gateway cannot serve that shape.
+// route returns the API's own method and path as the tool's route, or "" if the gateway cannot
+// serve such a route.
 func (t *Tool) route() string {
 	route := t.request("{%s}")
 	for segment := range strings.SplitSeq(route, "/") {
@@ -132,7 +134,8 @@ func (t *Tool) route() string {
 	return route
 }
 
-// plain writes "METHOD /path", whose characters have been checked, without needless quotes.
+// plain returns "METHOD /path" as YAML, quoted only if necessary. Its characters were already
+// checked against plainPath.
 func plain(request string) string {
 	if strings.HasSuffix(request, ":") {
 		return scalar(request)
@@ -140,7 +143,8 @@ func plain(request string) string {
 	return request
 }
 
-// rulesFile keeps a tool whose name ends in _test from passing for a test.
+// rulesFile returns the name of the tool's Rego file. A tool whose name ends in _test gets a
+// suffix, so that its rules are not mistaken for tests.
 func (t *Tool) rulesFile() string {
 	if strings.HasSuffix(t.Name, "_test") {
 		return t.Name + "-rules.rego"

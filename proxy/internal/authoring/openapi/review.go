@@ -6,14 +6,15 @@ import (
 	"strings"
 )
 
-// review looks over the arguments for what a document cannot say.
+// review guesses from the arguments' names what a document cannot say, such as which are identities
+// or money. It also makes sure that an irreversible tool has an argument for unique_by.
 func (t *Tool) review() {
 	for i := range t.args {
 		a := &t.args[i]
 		a.concern = t.reviewValue(a.name, a.wire, a.schema)
 		if isAmount(a.wire) && t.Risk != read {
 			if !a.required {
-				t.note("%s is required here, though the API lets it be left out: to some, no amount means all of it", a.name)
+				t.note("%s is required here, although the API makes it optional: some APIs take a missing amount to mean the full amount", a.name)
 			}
 			a.required = true
 			t.note("%s looks like money: give the tool an `amount`, so that limits and budgets can count it", a.name)
@@ -30,7 +31,8 @@ func (t *Tool) review() {
 	}
 }
 
-// reviewValue notes a value's concern, or else those of its fields.
+// reviewValue notes and returns the concern about a value. If there is none, it notes the concerns
+// about the value's fields, and returns "".
 func (t *Tool) reviewValue(path, name string, s *schema) string {
 	if why := concern(name); why != "" {
 		t.note("%s %s", path, why)
@@ -45,7 +47,8 @@ func (t *Tool) reviewValue(path, name string, s *schema) string {
 	return ""
 }
 
-// uniqueBy names the required arguments: the same ones again are the same call.
+// uniqueBy returns the names of the required arguments. A call with the same values for all of them
+// counts as a repeat.
 func (t *Tool) uniqueBy() []string {
 	var names []string
 	for _, a := range t.args {
@@ -56,7 +59,8 @@ func (t *Tool) uniqueBy() []string {
 	return names
 }
 
-// addReply shows the few fields that are rarely private, and lists the others.
+// addReply lets the agent see a few reply fields that are rarely private. The other fields are only
+// listed in a comment of the draft.
 func (t *Tool) addReply() {
 	responses := t.Operation.spec.Responses.Map()
 	for _, code := range slices.Sorted(maps.Keys(responses)) {

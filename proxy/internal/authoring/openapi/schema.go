@@ -13,12 +13,13 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 )
 
-// The limits of one tool's schema. References can make a small document unfold without end.
+// These limit the size of one tool's schema, because references can make a small document expand
+// without end.
 const (
 	maxDepth  = 8
 	maxValues = 400
-	maxExtra  = 8   // values in an optional field, past which it is more than an agent should set unasked
-	maxItems  = 100 // of a list that states no limit
+	maxExtra  = 8   // an optional body field with more values than this is left out
+	maxItems  = 100 // the maxItems of a list that states no limit, or a higher one
 	maxMerges = 200 // allOf, anyOf and oneOf branches in one value
 )
 
@@ -137,7 +138,7 @@ func (c *converter) writable(prefix string, object *openapi3.Schema) iter.Seq2[s
 			switch ref := object.Properties[name]; {
 			case ref != nil && ref.Value != nil && ref.Value.ReadOnly:
 			case !fieldName.MatchString(name):
-				c.note("skipped %s%q: its name cannot be an argument's", prefix, name)
+				c.note("skipped %s%q: its name is not valid for an argument", prefix, name)
 			case !yield(name, ref):
 				return
 			}
@@ -170,7 +171,7 @@ func (c *converter) bounds(path string, s *openapi3.Schema) []pair {
 		if open.Value != nil || (open.Bool != nil && *open.Bool) {
 			key, value = exclusive, cmp.Or(open.Value, value)
 		}
-		if value != nil && math.Abs(*value) < 1<<53 { // past that, the library has rounded it
+		if value != nil && math.Abs(*value) < 1<<53 { // the library has already rounded larger numbers
 			add(key, *value)
 		}
 	}

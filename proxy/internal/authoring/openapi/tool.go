@@ -17,13 +17,13 @@ type Tool struct {
 	Name      string
 	Risk      string
 	Operation Operation
-	Notes     []string // what was left out and why, and what needs a person's eye
+	Notes     []string // what was left out and why, and what a person should check
 
 	args      []argument
-	keyHeader string // carries the idempotency key
-	encoding  string // of the body: json or form
+	keyHeader string // the header that carries the idempotency key
+	encoding  string // the body's encoding: json or form
 	reply     []string
-	unshown   []string // the reply's other fields
+	unshown   []string // the reply fields that the agent does not see
 	statuses  []string // the values of the reply's status, if it lists them
 }
 
@@ -50,7 +50,7 @@ var (
 
 func draftTool(op Operation) (*Tool, error) {
 	if !plainPath.MatchString(placeholder.ReplaceAllString(op.Path, "x")) {
-		return nil, fmt.Errorf("its path %q has characters that a request cannot", op.Path)
+		return nil, fmt.Errorf("its path %q has characters that are not allowed in a tool's request", op.Path)
 	}
 	t := &Tool{Name: nameTool(op.ID), Risk: irreversible, Operation: op}
 	switch op.Method {
@@ -80,8 +80,8 @@ func (t *Tool) note(format string, args ...any) {
 	}
 }
 
-// add gives an argument a name of its own. The gateway takes two names that
-// differ only in case for one, and rules are easier to write for an identifier.
+// add adds an argument under a unique name. Case is ignored, because the gateway treats names that
+// differ only in case as the same. The name is made an identifier, which is easier to use in rules.
 func (t *Tool) add(a argument) {
 	if a.name = a.wire; !identifier.MatchString(a.name) {
 		a.name = nameTool(a.wire)
@@ -100,7 +100,8 @@ func (t *Tool) add(a argument) {
 
 func (t *Tool) addParameters(c *converter) {
 	op := t.Operation
-	// The path decides which path parameters there are: documents forget to declare some.
+	// Take the path parameters from the path itself, because documents often fail to declare them
+	// all.
 	for _, match := range placeholder.FindAllStringSubmatch(op.Path, -1) {
 		s := &schema{kind: "string"}
 		if p := t.parameter(openapi3.ParameterInPath, match[1]); p != nil {
@@ -118,7 +119,7 @@ func (t *Tool) addParameters(c *converter) {
 		switch p := ref.Value; {
 		case p.In == openapi3.ParameterInPath:
 		case !fieldName.MatchString(p.Name):
-			t.note("skipped %q: its name cannot be an argument's", p.Name)
+			t.note("skipped %q: its name is not valid for an argument", p.Name)
 		case p.In == openapi3.ParameterInHeader && isIdempotencyKey(p.Name) && t.Risk != read:
 			t.keyHeader = p.Name
 		case p.In != openapi3.ParameterInQuery:
@@ -132,7 +133,7 @@ func (t *Tool) addParameters(c *converter) {
 	}
 }
 
-// parameter returns the operation's own parameter, or else its path's.
+// parameter finds a parameter. One declared on the operation overrides one declared on its path.
 func (t *Tool) parameter(in, name string) *openapi3.Parameter {
 	for _, ref := range slices.Concat(t.Operation.spec.Parameters, t.Operation.item.Parameters) {
 		if ref != nil && ref.Value != nil && ref.Value.In == in && ref.Value.Name == name {
@@ -171,17 +172,18 @@ func (t *Tool) addBody(c *converter) error {
 		switch s := c.convert(name, property); {
 		case s != nil && !required && s.size() > maxExtra:
 			t.Notes, c.values = t.Notes[:notes], values
-			t.note("skipped %s: it is optional and large; add the fields of it that agents need", name)
+			t.note("skipped %s: it is optional and large; add only the fields that agents need", name)
 		case s != nil:
 			t.add(argument{wire: name, in: inBody, required: required, schema: s})
 		case required:
-			t.note("the API requires %s: add it to send by hand", name)
+			t.note("the API requires %s: add it under `send` by hand", name)
 		}
 	}
 	return nil
 }
 
-// chooseContent prefers JSON. Swagger 2 without `consumes` gives */*.
+// chooseContent picks a body's encoding and schema, and prefers JSON to a form. It treats */* as
+// JSON, because that is what a Swagger 2 document without `consumes` converts to.
 func chooseContent(content openapi3.Content) (encoding string, ref *openapi3.SchemaRef) {
 	for _, name := range slices.Sorted(maps.Keys(content)) {
 		media, _, _ := strings.Cut(strings.ToLower(name), ";")

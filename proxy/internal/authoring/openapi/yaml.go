@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// bare is text that YAML reads as itself without quotes, keywords aside.
+// bare matches text that needs no quotes in YAML, unless it is a keyword such as null.
 var bare = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]*\??$`)
 
 // writer builds a commented YAML file line by line, which no encoder does well.
@@ -19,7 +19,8 @@ func (w *writer) line(depth int, format string, args ...any) {
 	fmt.Fprintf(w, "%s%s\n", strings.Repeat("  ", depth), fmt.Sprintf(format, args...))
 }
 
-// comment wraps its text, and so keeps a line break in it from ending the comment.
+// comment writes a wrapped comment. Line breaks in the text become spaces, so the text cannot
+// escape from the comment.
 func (w *writer) comment(depth int, format string, args ...any) {
 	const width = 110
 	text := "#"
@@ -75,7 +76,7 @@ func scalar(value any) string {
 		if bare.MatchString(v) && !slices.Contains(strings.Fields("null true false yes no on off y n"), strings.ToLower(v)) {
 			return v
 		}
-		return strconv.Quote(strings.ToValidUTF8(v, "")) // Go's escapes are YAML's too
+		return strconv.Quote(strings.ToValidUTF8(v, "")) // Go's escape sequences are valid in YAML too
 	case float64:
 		return strconv.FormatFloat(v, 'f', -1, 64)
 	case bool, int, int64, uint64:

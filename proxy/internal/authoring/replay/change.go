@@ -12,7 +12,8 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// newPrefix starts the stand-in for a fact that no record holds. Its name follows.
+// newPrefix starts the stand-in for a new or changed fact, which no record contains. The fact's
+// name follows the prefix.
 const newPrefix = "\x00new:"
 
 func standsIn(value any) bool {
@@ -34,16 +35,16 @@ func hasMask(value any) bool {
 type change struct {
 	from, to    *catalog.Catalog
 	sameHelpers bool
-	tools       map[string]*toolChange // those in both
+	tools       map[string]*toolChange // the tools that both folders have
 }
 
-// toolChange says which parts of a tool's recorded input no longer stand.
+// toolChange says which parts of a tool's recorded input are out of date under the proposed folder.
 type toolChange struct {
 	from     *catalog.Tool
 	args     bool
 	amount   bool
 	newLoads []string
-	newFacts map[string][]string // by load
+	newFacts map[string][]string // the new or changed facts, by the name of their load
 }
 
 func newChange(from, to *catalog.Catalog) *change {
@@ -56,8 +57,8 @@ func newChange(from, to *catalog.Catalog) *change {
 	return c
 }
 
-// helpers returns what expressions can reach through `data`: the Rego that is not
-// a tool's, and the parts of data.yaml that it or tools.yaml names.
+// helpers returns what expressions in tools.yaml can reach through `data`: the Rego files that do
+// not belong to a tool, and the parts of data.yaml that those files or tools.yaml mention.
 func helpers(c *catalog.Catalog) map[string]string {
 	found, texts := map[string]string{}, c.Files["tools.yaml"]
 	for name, text := range c.Files {
@@ -77,8 +78,9 @@ func sameAt(a, b *yamlfile.Node, keys ...string) bool {
 	return !slices.ContainsFunc(keys, func(key string) bool { return !exactjson.Equal(a.Key(key).Value(), b.Key(key).Value()) })
 }
 
-// gives reports whether two templates give the same value from the same roots.
-func (c *change) gives(was, now *yamlfile.Node) bool {
+// sameTemplate reports whether two templates give the same value for the same input. Their text
+// must be equal, and so must the helpers and currencies that they use.
+func (c *change) sameTemplate(was, now *yamlfile.Node) bool {
 	text := exactjson.Canonical(now.Value())
 	return bytes.Equal(exactjson.Canonical(was.Value()), text) &&
 		(c.sameHelpers || !bytes.Contains(text, []byte("data."))) &&
@@ -89,18 +91,19 @@ func (c *change) compare(was, now *catalog.Tool) *toolChange {
 	t := &toolChange{from: was, args: !sameAt(was.At, now.At, "args", "pinned", "unknown_fields"), newFacts: map[string][]string{}}
 	for _, load := range now.Loads {
 		before := c.from.Resources[load.Kind]
-		if before == nil || !c.gives(was.At.Key("load").Key(load.Name), load.At) || !c.gives(before.Fetch.At, load.Resource.Fetch.At) {
+		if before == nil || !c.sameTemplate(was.At.Key("load").Key(load.Name), load.At) ||
+			!c.sameTemplate(before.Fetch.At, load.Resource.Fetch.At) {
 			t.newLoads = append(t.newLoads, load.Name)
 			continue
 		}
 		for key, at := range load.Resource.Facts.At.Entries() {
-			if !c.gives(before.Facts.At.Key(key), at) {
+			if !c.sameTemplate(before.Facts.At.Key(key), at) {
 				t.newFacts[load.Name] = append(t.newFacts[load.Name], strings.TrimSuffix(key, "?"))
 			}
 		}
 	}
 	for _, key := range []string{"minor", "currency", "payee"} {
-		t.amount = t.amount || !c.gives(was.At.Key("amount").Key(key), now.At.Key("amount").Key(key))
+		t.amount = t.amount || !c.sameTemplate(was.At.Key("amount").Key(key), now.At.Key("amount").Key(key))
 	}
 	if a := now.Amount; a != nil {
 		t.amount = t.amount || slices.ContainsFunc(slices.Concat(a.Minor.Refs(), a.Currency.Refs(), a.Payee.Refs()), t.readsNew)
@@ -120,7 +123,7 @@ func (t *toolChange) readsNew(ref []string) bool {
 	return slices.Contains(t.newLoads, ref[1]) || slices.Contains(t.newFacts[ref[1]], ref[2])
 }
 
-// sent returns recorded arguments without those that the gateway filled in.
+// sent returns the recorded arguments without the pinned ones, which the gateway filled in.
 func (t *toolChange) sent(args exactjson.Object) exactjson.Object {
 	sent := maps.Clone(args)
 	maps.DeleteFunc(sent, func(name string, _ any) bool { return t.from.Pins(name) })
@@ -153,5 +156,5 @@ func withStandIns(thing any, load string, names []string) any {
 		}
 		return v
 	}
-	return thing // masked as a whole
+	return thing // the whole load is masked
 }

@@ -18,16 +18,16 @@ import (
 
 const pageSize = 1000
 
-// Query chooses decisions. Its zero fields choose all.
+// Query selects decisions. A field with its zero value matches every decision.
 type Query struct {
 	Tenant string
 	Tool   string
 	Since  time.Time
-	ID     string // of a request or an operation
+	ID     string // the id of a request or an operation
 }
 
-// Decisions yields the records of decisions that are still in the store, a tenant
-// at a time, in bounded memory.
+// Decisions yields the decision records that match q and are still in the store, one tenant after
+// another. It reads them in pages, so its memory use is bounded.
 func Decisions(ctx context.Context, l *ledger.Ledger, q Query) iter.Seq2[*audit.Record, error] {
 	return func(yield func(*audit.Record, error) bool) {
 		logs, err := l.AuditLogs(ctx, q.Since)
@@ -42,7 +42,7 @@ func Decisions(ctx context.Context, l *ledger.Ledger, q Query) iter.Seq2[*audit.
 					yield(nil, err)
 					return
 				}
-				after = log.Last // if the rest has been archived
+				after = log.Last // ends the loop if the page is empty, because the rest was archived
 				for _, entry := range entries {
 					after = entry.Seq
 					if r, err := q.read(entry); (r != nil || err != nil) && !yield(r, err) {
@@ -54,7 +54,7 @@ func Decisions(ctx context.Context, l *ledger.Ledger, q Query) iter.Seq2[*audit.
 	}
 }
 
-// read returns nil for an entry that the query does not choose.
+// read decodes an entry. It returns nil if the entry is not a decision that matches the query.
 func (q Query) read(entry store.Entry) (*audit.Record, error) {
 	if !bytes.Contains(entry.Line, []byte(q.ID)) {
 		return nil, nil
@@ -66,14 +66,16 @@ func (q Query) read(entry store.Entry) (*audit.Record, error) {
 	switch {
 	case r.Format > audit.Format:
 		return nil, fmt.Errorf("audit record %d has format %d; use a newer release", entry.Seq, r.Format)
-	case r.Event != audit.Decision, r.Time.Before(q.Since), q.Tool != "" && r.Tool != q.Tool, q.ID != "" && r.Request != q.ID && r.Operation != q.ID:
+	case r.Event != audit.Decision, r.Time.Before(q.Since), q.Tool != "" && r.Tool != q.Tool,
+		q.ID != "" && r.Request != q.ID && r.Operation != q.ID:
 		return nil, nil
 	}
 	return r, nil
 }
 
-// Input returns what the rules of c, the version that decided, were given; or nil
-// if the call was answered before them. Masked values stay masked.
+// Input rebuilds the input that the rules were given for a recorded call. The catalog c must be the
+// policy version that decided the call. Input returns nil if the call was answered before the rules
+// were evaluated. Masked values stay masked.
 func Input(r *audit.Record, c *catalog.Catalog, environment string) exactjson.Object {
 	tool := c.Tools[r.Tool]
 	if tool == nil || r.Facts == nil || len(r.Facts) < len(tool.Loads) || (tool.Amount != nil && r.Amount == nil) || len(r.Agents) == 0 {
@@ -88,7 +90,7 @@ func Input(r *audit.Record, c *catalog.Catalog, environment string) exactjson.Ob
 		roots["amount"] = catalog.AmountValue(r.Amount)
 	}
 	return tool.Input(roots, catalog.Circumstances{
-		Environment: cmp.Or(r.Environment, environment), // older records have none
+		Environment: cmp.Or(r.Environment, environment), // older records have no environment
 		Now:         r.Time,
 		Stripped:    r.Stripped, TaskID: r.Task, Called: r.Called, Spend: r.Spend.Value(),
 	})

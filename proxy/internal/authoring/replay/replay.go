@@ -1,10 +1,10 @@
 // Package replay decides recorded calls again under a proposed policy folder.
 //
-// Each call is put to the rules that decided it and to the proposed ones, with the
-// input that its audit record holds, and nothing is loaded or sent. Where the
-// record lacks a value, because it is masked or the fact is new, a stand-in takes
-// its place. A call whose rules look at a stand-in is not judged, and is counted.
-// Budgets and balances depend on every other call, and are not replayed.
+// Each call is evaluated twice, with the input from its audit record: under the rules that decided
+// it, and under the proposed rules. Nothing is loaded or sent. Where the record lacks a value,
+// because it is masked or the fact is new, a stand-in takes its place. If a rule reads a stand-in,
+// the call is counted as unjudged. Budgets and balances depend on all the other calls, so they are
+// not replayed.
 package replay
 
 import (
@@ -26,17 +26,17 @@ import (
 type Summary struct {
 	Version       string
 	Same          int
-	Early         int // answered before the rules were asked, such as repeats and bad arguments
+	Early         int // calls that never reached the rules, such as repeats and bad arguments
 	Changed       []Group
 	Unjudged      []Group
-	BudgetsDiffer bool // from those of a version that decided
+	BudgetsDiffer bool // the proposed budgets differ from those of a version that decided a call
 }
 
-// Group counts the calls of one tool that fared alike.
+// Group counts the calls of one tool that had the same result in the replay.
 type Group struct {
 	Tool     string
-	Was, Now string // for a change
-	Why      string // for calls that could not be judged
+	Was, Now string // the old and the new decision, for calls that would change
+	Why      string // the reason, for calls that could not be judged
 	Calls    int
 	Example  string // a request's id
 }
@@ -45,22 +45,22 @@ type Group struct {
 type unjudged string
 
 // Run replays the decisions that q chooses.
-func Run(ctx context.Context, d *admin.Service, proposed *catalog.Catalog, q Query) (*Summary, error) {
+func Run(ctx context.Context, service *admin.Service, proposed *catalog.Catalog, q Query) (*Summary, error) {
 	s := &Summary{Version: proposed.Version}
 	changes := map[string]*change{}
-	for r, err := range Decisions(ctx, d.Ledger, q) {
+	for r, err := range Decisions(ctx, service.Ledger, q) {
 		if err != nil {
 			return nil, err
 		}
 		if changes[r.Policy] == nil {
-			decided, err := d.Versions.Version(ctx, r.Policy)
+			decided, err := service.Versions.Version(ctx, r.Policy)
 			if err != nil {
 				return nil, err
 			}
 			changes[r.Policy] = newChange(decided, proposed)
 			s.BudgetsDiffer = s.BudgetsDiffer || !sameAt(decided.At, proposed.At, "budgets")
 		}
-		s.add(r, changes[r.Policy], d.Config.Environment)
+		s.add(r, changes[r.Policy], service.Config.Environment)
 	}
 	for _, groups := range [][]Group{s.Changed, s.Unjudged} {
 		slices.SortStableFunc(groups, func(a, b Group) int { return cmp.Or(cmp.Compare(a.Tool, b.Tool), cmp.Compare(b.Calls, a.Calls)) })
@@ -96,7 +96,8 @@ func count(groups []Group, like Group, r *audit.Record) []Group {
 	return groups
 }
 
-// verdict words what a folder's rules make of an input, in the gate's order.
+// verdict evaluates a folder's rules on an input, and describes the decision in words. It checks
+// grants, denials and holds in the same order as the gate.
 func verdict(c *catalog.Catalog, r *audit.Record, input exactjson.Object) (string, unjudged) {
 	tool := c.ToolCalled(r.Tool)
 	trace, err := c.Policy.Trace(tool.Name, input, standsIn)
@@ -137,7 +138,8 @@ func describeHold(h operation.Hold) string {
 	return text
 }
 
-// verdict is for the proposed folder, which may also stop a call before its rules.
+// verdict decides a recorded call under the proposed folder. That folder may also refuse the call
+// before any rule runs, because the tool, its scope or its arguments have changed.
 func (c *change) verdict(r *audit.Record, input exactjson.Object) (string, unjudged) {
 	tool := c.to.ToolCalled(r.Tool)
 	if tool == nil {

@@ -17,7 +17,8 @@ const (
 	tools = "policy/tools.yaml"
 )
 
-// recorded makes a refund that is sent, one that is held, a stranger's, and a repeat.
+// recorded makes four calls: a refund that is sent, a repeat of it, a refund that is held, and a
+// refund of another customer's order.
 func recorded(t *testing.T) (*gatewaytest.Gateway, *gatewaytest.Reply) {
 	w := gatewaytest.NewWorld(t)
 	g := w.Start()
@@ -39,21 +40,42 @@ func TestReplay(t *testing.T) {
 		want                  string
 	}{
 		{name: "no change", same: 3, want: "[] []"},
-		{name: "a new denial", rule: `deny contains "big" if input.amount.minor > 2500`, same: 2, want: "hold (not_auto_approved: supervisor) deny (big)  1"},
+		{
+			name: "a new denial", rule: `deny contains "big" if input.amount.minor > 2500`,
+			same: 2, want: "hold (not_auto_approved: supervisor) deny (big)  1",
+		},
 		{name: "another approver", old: "role: supervisor", text: "role: finance", same: 2, want: "hold (not_auto_approved: finance)"},
 		{name: "a narrower schema", old: "exclusiveMinimum: 0", text: "minimum: 6", same: 1, want: "deny (no_grant) deny (invalid_arguments)"},
-		{name: "a masked value", rule: `deny contains "rude" if contains(input.args.comment, "!")`, same: 2, want: "a rule reads a value that is masked 1"},
+		{
+			name: "a masked value", rule: `deny contains "rude" if contains(input.args.comment, "!")`,
+			same: 2, want: "a rule reads a value that is masked 1",
+		},
 		{name: "a masked value in a whole", rule: `deny contains "rude" if contains(json.marshal(input.args), "!")`, same: 2, want: "masked 1"},
 		{name: "a masked value in a loop", rule: `deny contains "rude" if { some v in input.args; v == "!" }`, same: 2, want: "masked 1"},
-		{name: "a masked value under not", rule: `hold contains "odd" if { input.amount.minor == 2500; not input.args.comment == "ok" }`, same: 2, want: "masked 1"},
-		{name: "a masked value that is only carried", rule: "big(call) if call.amount.minor > 9999\ndeny contains \"big\" if big(input)", same: 3, want: "[] []"},
-		{name: "a new fact that no rule reads", old: "      owner", text: "      state: ${response.body.status}\n      owner", same: 3, want: "[] []"},
+		{
+			name: "a masked value under not", rule: `hold contains "odd" if { input.amount.minor == 2500; not input.args.comment == "ok" }`,
+			same: 2, want: "masked 1",
+		},
+		{
+			name: "a masked value that is only carried", rule: "big(call) if call.amount.minor > 9999\ndeny contains \"big\" if big(input)",
+			same: 3, want: "[] []",
+		},
+		{
+			name: "a new fact that no rule reads", old: "      owner", text: "      state: ${response.body.status}\n      owner",
+			same: 3, want: "[] []",
+		},
 		{
 			name: "a new fact", old: "      owner", text: "      state: ${response.body.status}\n      owner",
 			rule: `deny contains "lost" if input.facts.order.state == "lost"`, want: "facts.order.state is new or has changed 3",
 		},
-		{name: "a changed fact", old: "${response.body.reason}", text: "${response.body.why}", want: "facts.return.reason is new or has changed 3"},
-		{name: "a changed amount", old: "money.minor(args.amount", text: "money.floor(args.amount", want: "the amount is worked out in a new way 3"},
+		{
+			name: "a changed fact", old: "${response.body.reason}", text: "${response.body.why}",
+			want: "facts.return.reason is new or has changed 3",
+		},
+		{
+			name: "a changed amount", old: "money.minor(args.amount", text: "money.floor(args.amount",
+			want: "the amount is worked out in a new way 3",
+		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			w := gatewaytest.NewWorld(t)

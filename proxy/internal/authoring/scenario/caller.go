@@ -12,14 +12,14 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// What stands in for the operator's file when a folder is tested alone.
+// These defaults are used when a folder is tested without a config file.
 const (
 	defaultIssuer = "https://login.example.com"
 	defaultTenant = "acme"
 	defaultAgent  = "agent"
 )
 
-// Caller is a user, and the token that an agent holds for them, as policies see it.
+// Caller is a user together with the token that an agent has for them, as the rules see it.
 type Caller struct {
 	At      *yamlfile.Node `yaml:"-"`
 	Subject string         `yaml:"subject"`
@@ -38,14 +38,15 @@ type Caller struct {
 // completeCaller fills in what the file leaves out.
 func (r reader) completeCaller(name string, c *Caller) {
 	issuer, tenant, agent := defaultIssuer, defaultTenant, defaultAgent
-	if r.operator != nil {
-		first := r.operator.Issuers[0]
+	if r.cfg != nil {
+		first := r.cfg.Issuers[0]
 		if issuer = first.URL; first.Tenants[0] != "*" {
 			tenant = first.Tenants[0]
 		}
-		r.checkAgainstOperator(c)
+		r.checkTokenClaims(c)
 	}
-	c.Subject, c.Issuer, c.Tenant, c.Agent = cmp.Or(c.Subject, name), cmp.Or(c.Issuer, issuer), cmp.Or(c.Tenant, tenant), cmp.Or(c.Agent, agent)
+	c.Subject, c.Issuer = cmp.Or(c.Subject, name), cmp.Or(c.Issuer, issuer)
+	c.Tenant, c.Agent = cmp.Or(c.Tenant, tenant), cmp.Or(c.Agent, agent)
 	if !identity.IsTenant(c.Tenant) {
 		c.At.Key("tenant").Errorf("this cannot be a tenant's name")
 	}
@@ -56,16 +57,17 @@ func (r reader) completeCaller(name string, c *Caller) {
 	if c.Scopes == nil {
 		c.Scopes = scopes
 	}
-	// A real token's claim that is null or empty is left out too.
+	// Drop null and empty token claims, as the gateway does for a real token.
 	maps.DeleteFunc(c.Claims, func(_ string, value any) bool { return value == nil || value == "" })
 	c.bounds.Task = boundsOf(c.At.Key("task"), identity.TaskType).Task
 	c.bounds.Spend = boundsOf(c.At.Key("spend"), identity.SpendType).Spend
 }
 
-// checkAgainstOperator reports a claim that no real token could carry.
-func (r reader) checkAgainstOperator(c *Caller) {
+// checkTokenClaims reports each token claim that no issuer in the config file maps, because no real
+// caller could have it.
+func (r reader) checkTokenClaims(c *Caller) {
 	var known []string
-	for _, issuer := range r.operator.Issuers {
+	for _, issuer := range r.cfg.Issuers {
 		known = slices.AppendSeq(known, maps.Keys(issuer.TokenClaims.Extra))
 	}
 	for name, at := range c.At.Key("claims").Entries() {
@@ -95,14 +97,17 @@ func (c Caller) person() *identity.Person {
 	return &identity.Person{User: identity.User{Issuer: c.Issuer, Subject: c.Subject, Tenant: c.Tenant}, Name: c.Subject, Roles: c.Roles}
 }
 
-// principal returns what the caller's agent becomes by an exchange.
+// principal returns the identity that the caller's agent would have after a token exchange.
 func (c Caller) principal(now time.Time) *identity.Principal {
-	own := &identity.Principal{User: c.person().User, Roles: c.Roles, TokenClaims: c.Claims, Tokens: []identity.Token{{ID: "scenario"}}, Expires: now.Add(time.Hour)}
+	own := &identity.Principal{
+		User: c.person().User, Roles: c.Roles, TokenClaims: c.Claims,
+		Tokens: []identity.Token{{ID: "scenario"}}, Expires: now.Add(time.Hour),
+	}
 	return own.Child(c.Agent, c.Scopes, c.bounds, now, time.Hour)
 }
 
-// trust makes a scenario's gateway believe the caller. An agent that the operator's
-// file lists keeps its own limits.
+// trust adds the caller's issuer and agent to the config of a scenario's gateway. An agent that the
+// real config file lists keeps its limits from there.
 func (c Caller) trust(in *config.Config, scopes []string) {
 	if !slices.ContainsFunc(in.Issuers, func(issuer config.Issuer) bool { return issuer.URL == c.Issuer }) {
 		in.Issuers = append(in.Issuers, config.Issuer{URL: c.Issuer, Tenants: []string{"*"}})

@@ -13,8 +13,8 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// Expect is what must be true after a step. Reasons go with Decision, and Writes
-// is always compared; the rest is compared only where it is stated.
+// Expect is what must be true after a step. Reasons is compared together with Decision, and Writes
+// is always compared. The other fields are compared only if the scenario states them.
 type Expect struct {
 	At       *yamlfile.Node `yaml:"-"`
 	Decision string         `yaml:"decision"`
@@ -37,12 +37,12 @@ type Write struct {
 	Variables any               `yaml:"variables"`
 }
 
-// Outcome is what a step came to.
+// Outcome is what actually happened in a step.
 type Outcome struct {
 	At      yamlfile.Pos
-	Record  audit.Record     // of its last decision; zero if it made none
-	Input   exactjson.Object // of that decision; nil if the rules were not reached
-	Code    string           // of the refusal that the caller or the person was given
+	Record  audit.Record     // the step's last decision; zero if there was none
+	Input   exactjson.Object // the rules' input for that decision; nil if the rules were not reached
+	Code    string           // the error code that the caller or the approver was given
 	Message string
 	State   string
 	Result  any
@@ -61,7 +61,7 @@ func (c *comparison) failf(at *yamlfile.Node, format string, args ...any) {
 	c.failures = append(c.failures, at.String()+": "+fmt.Sprintf(format, args...))
 }
 
-// same compares two JSON values, numbers by value.
+// same records a failure if two JSON values differ. Numbers are compared by value, so 1.0 equals 1.
 func (c *comparison) same(at *yamlfile.Node, key string, want, got any) {
 	if wanted, found := c.fill(string(exactjson.Canonical(want))), string(exactjson.Canonical(got)); wanted != found {
 		c.failf(at.Key(key), "%s: expected %s, got %s", key, wanted, found)
@@ -141,7 +141,7 @@ func (c *comparison) write(want Write, got request) {
 		for name, value := range want.Form {
 			wanted[name] = value
 		}
-		values, _ := url.ParseQuery(got.body) // likewise
+		values, _ := url.ParseQuery(got.body) // pairs that cannot be parsed are skipped
 		for name, list := range values {
 			found[name] = strings.Join(list, ",")
 		}

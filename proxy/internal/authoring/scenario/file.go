@@ -1,9 +1,9 @@
 // Package scenario runs a policy folder's YAML tests, the files named *_test.yaml.
 //
-// Each scenario gets a gateway of its own: the real gate and a real store, with a
-// clock that stands still and canned replies in place of the network. So it tests
-// what Rego tests cannot: schemas, facts, budgets, the request that is sent, and
-// how its reply is read. It needs no secret and reaches no host.
+// Each scenario gets its own gateway, with the real gate and a real store. The clock moves only in
+// a `wait` step, and canned replies replace the network. So a scenario tests what Rego tests
+// cannot: schemas, facts, budgets, the request that is sent, and how its reply is read. It needs no
+// secret and contacts no host.
 package scenario
 
 import (
@@ -56,23 +56,23 @@ type Step struct {
 	Expect         Expect         `yaml:"expect"`
 }
 
-// IsFile reports whether a file holds scenarios.
+// IsFile reports whether a file name is that of a scenario file.
 func IsFile(name string) bool {
 	return strings.HasSuffix(name, "_test.yaml") || strings.HasSuffix(name, "_test.yml")
 }
 
 // reader checks scenarios against the folder that they test.
 type reader struct {
-	catalog  *catalog.Catalog
-	operator *config.Config // nil for a folder alone
+	catalog *catalog.Catalog
+	cfg     *config.Config // nil if there is no config file
 }
 
 // Read returns the scenarios among a folder's files, in order. When they have
 // mistakes, the error is a *yamlfile.Report of all of them.
-func Read(dir string, files catalog.Files, c *catalog.Catalog, operator *config.Config) ([]*Scenario, error) {
+func Read(dir string, files catalog.Files, c *catalog.Catalog, cfg *config.Config) ([]*Scenario, error) {
 	var report yamlfile.Report
 	var scenarios []*Scenario
-	r := reader{c, operator}
+	r := reader{c, cfg}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if !IsFile(name) {
 			continue
@@ -118,7 +118,7 @@ func (r reader) checkStep(f *File, step Step) {
 	at := step.At
 	actions := slices.DeleteFunc([]string{"call", "approve", "reject", "wait"}, func(key string) bool { return !at.Key(key).Present() })
 	if len(actions) != 1 {
-		at.Errorf("a step is one of call, approve, reject and wait")
+		at.Errorf("a step must have exactly one of call, approve, reject and wait")
 	}
 	for _, key := range []string{"caller", "approve", "reject"} {
 		at.Key(key).OneOf(slices.Collect(maps.Keys(f.Callers))...)

@@ -21,7 +21,7 @@ import (
 // maxDue bounds the operations that one step advances.
 const maxDue = 1000
 
-// run is one scenario under way. Only the shop is reached from other goroutines.
+// run is the state of one running scenario. Only its shop is used from other goroutines.
 type run struct {
 	*Runner
 	scenario *Scenario
@@ -34,8 +34,9 @@ type run struct {
 	outcome             Outcome
 }
 
-// Run plays a scenario up to its first step that is not as expected. It returns
-// what each step came to, and the differences. An error is the runner's own failure.
+// Run plays a scenario, and stops after the first step that does not go as expected. It returns the
+// outcome of each step that ran, and how the last one differed from what was expected. An error
+// means that the runner itself failed.
 func (r *Runner) Run(ctx context.Context, s *Scenario) (outcomes []Outcome, failures []string, err error) {
 	dir, err := os.MkdirTemp("", "countersign-scenario-")
 	if err != nil {
@@ -99,7 +100,7 @@ func (p *run) fill(ctx context.Context, text string) string {
 	if !strings.Contains(text, "${operation.") {
 		return text
 	}
-	op, _ := p.operation(ctx) // a store that fails also fails the step
+	op, _ := p.operation(ctx) // if the store is failing, the step fails anyway
 	return strings.NewReplacer("${operation.id}", op.ID, "${operation.key}", op.Key).Replace(text)
 }
 
@@ -165,7 +166,7 @@ func (p *run) answer(ctx context.Context, step Step) error {
 	return p.work(ctx, ledger.SendQueue)
 }
 
-// work takes one step of each operation that is due, as the worker would.
+// work advances each operation that is due by one step, as the worker would.
 func (p *run) work(ctx context.Context, queues ...string) error {
 	for _, queue := range queues {
 		due, err := p.state.Due(ctx, queue, p.now, nil, maxDue)

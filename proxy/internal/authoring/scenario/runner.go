@@ -14,22 +14,22 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// Runner holds a policy folder and its tests, and runs one of them at a time.
+// Runner runs the tests of one policy folder, one test at a time.
 type Runner struct {
 	Scenarios []*Scenario
 
 	catalog   *catalog.Catalog
-	operator  *config.Config // nil for a folder alone
+	cfg       *config.Config // nil if there is no config file
 	openStore func(dir string) (store.Store, error)
 	regoTests map[string]string
 	covered   *cover.Cover
-	input     exactjson.Object // of the decision under way
+	input     exactjson.Object // the rules' input for the current decision
 }
 
-// Open reads the folder at dir. The operator's file may be nil.
-func Open(operator *config.Config, dir string, openStore func(dir string) (store.Store, error)) (*Runner, error) {
-	r := &Runner{operator: operator, openStore: openStore, regoTests: map[string]string{}, covered: cover.New()}
-	options := catalog.Under(operator, dir)
+// Open reads the policy folder at dir, and its tests. If there is no config file, cfg is nil.
+func Open(cfg *config.Config, dir string, openStore func(dir string) (store.Store, error)) (*Runner, error) {
+	r := &Runner{cfg: cfg, openStore: openStore, regoTests: map[string]string{}, covered: cover.New()}
+	options := catalog.Under(cfg, dir)
 	options.Observer = engine.Observer{Tracer: r.covered, Input: func(_ string, input exactjson.Object) { r.input = input }}
 	var err error
 	if r.catalog, err = catalog.Open(options); err != nil {
@@ -44,7 +44,7 @@ func Open(operator *config.Config, dir string, openStore func(dir string) (store
 			r.regoTests[filepath.Join(dir, name)] = text
 		}
 	}
-	r.Scenarios, err = Read(dir, files, r.catalog, operator)
+	r.Scenarios, err = Read(dir, files, r.catalog, cfg)
 	return r, err
 }
 
@@ -55,7 +55,7 @@ func (r *Runner) Catalog() *catalog.Catalog { return r.catalog }
 type Report struct {
 	Rego      []engine.TestResult
 	Scenarios []engine.TestResult
-	Coverage  []engine.Coverage // by both kinds together
+	Coverage  []engine.Coverage // of the Rego tests and the scenarios together
 }
 
 // Test runs the Rego tests and the scenarios whose names are wanted.

@@ -15,18 +15,19 @@ import (
 
 const testsFile = "policy/refunds_test.yaml"
 
-// demo returns the demo's folder, whose upstream is a live shop that no test may reach.
+// demo returns the demo pack's files. Their upstream is a running shop, which no scenario may
+// reach.
 func demo(t *testing.T) *gatewaytest.World {
 	return gatewaytest.NewWorld(t, gatewaytest.Options{Policy: "policies/demo"})
 }
 
 func test(t *testing.T, w *gatewaytest.World, name string) (*Report, error) {
 	t.Helper()
-	operator, err := config.Load(w.Path("countersign.yaml"))
+	cfg, err := config.Load(w.Path("countersign.yaml"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	runner, err := Open(operator, operator.Policy, func(dir string) (store.Store, error) { return sqlite.Open(dir) })
+	runner, err := Open(cfg, cfg.Policy, func(dir string) (store.Store, error) { return sqlite.Open(dir) })
 	if err != nil {
 		return nil, err
 	}
@@ -81,8 +82,10 @@ scenarios:
 `)
 	_, err := test(t, w, "")
 	for _, want := range []string{
-		":2: now: expected a time", `did you mean "customer"?`, "/tool is not a known field", `did you mean "alice"?`, `did you mean "get_order"?`,
-		`did you mean "allow"?`, `"decision" is required`, "has this name", "expected a method and a path", "a step is one of", ":9: scenarios.2: expected keys",
+		":2: now: expected a time", `did you mean "customer"?`, "/tool is not a known field",
+		`did you mean "alice"?`, `did you mean "get_order"?`, `did you mean "allow"?`,
+		`"decision" is required`, "has this name", "expected a method and a path", "a step must have exactly one of",
+		":9: scenarios.2: expected keys",
 	} {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("no %s in:\n%v", want, err)
@@ -105,8 +108,8 @@ test_error if not money.minor("1.101", "USD")
 		t.Fatal(report, err)
 	}
 	passed, wrong, failed := report.Rego[0], report.Rego[1], report.Rego[2]
-	if passed.Failures != nil || !strings.Contains(fmt.Sprint(wrong.Failures), "mine_test.rego:5 does not hold") || wrong.Output != "looking\n" ||
-		!strings.Contains(fmt.Sprint(failed.Failures), "money.minor") {
+	if passed.Failures != nil || !strings.Contains(fmt.Sprint(wrong.Failures), "mine_test.rego:5 does not hold") ||
+		wrong.Output != "looking\n" || !strings.Contains(fmt.Sprint(failed.Failures), "money.minor") {
 		t.Errorf("got %v", report.Rego)
 	}
 	if first := report.Coverage[0]; first.Covered != 0 || len(first.Missed) == 0 {

@@ -17,10 +17,12 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// writeCredential is what tells a write from a read, which can be a POST too.
+// writeCredential is sent only with writes, which is how the shop recognises them. The method is
+// not enough, because a read can be a POST too.
 const writeCredential = "scenario-write-credential"
 
-// Line is a method and a path, with those of the query's values that matter.
+// Line is a method and a path that requests are matched against, such as "GET /orders?ids=1". A
+// request may have more query parameters than the line names.
 type Line string
 
 // Reply is what the upstream answers to the requests that match it.
@@ -83,12 +85,12 @@ type shop struct {
 	fill func(string) string // puts the operation's id and key in a scenario's text
 
 	mu         sync.Mutex
-	replies    []Reply // the first that matches answers
+	replies    []Reply // a request gets the first reply that matches it
 	writes     []request
 	unanswered []string
 }
 
-// next begins a step, whose replies win over the earlier ones.
+// next begins a new step. Its replies take precedence over those of earlier steps.
 func (s *shop) next(replies []Reply) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -98,7 +100,7 @@ func (s *shop) next(replies []Reply) {
 func (s *shop) RoundTrip(sent *http.Request) (*http.Response, error) {
 	r := request{Request: sent}
 	if sent.Body != nil {
-		body, _ := io.ReadAll(sent.Body) // it is in memory
+		body, _ := io.ReadAll(sent.Body) // cannot fail: the body is in memory
 		r.body = string(body)
 	}
 	s.mu.Lock()

@@ -11,9 +11,9 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// stage returns the operator's file of a scenario's gateway, kept in dir. From the
-// real one it takes only what shapes a decision or a request: never a host, a
-// secret, a key or the state.
+// stage returns the config for a scenario's gateway, which keeps its files in dir. From the real
+// config file it takes only what affects a decision or a request: never a host, a secret, a key or
+// the state.
 func (r *Runner) stage(dir string, f *File) (*config.Config, error) {
 	if err := os.WriteFile(filepath.Join(dir, "write"), []byte(writeCredential), 0o600); err != nil {
 		return nil, err
@@ -30,9 +30,9 @@ func (r *Runner) stage(dir string, f *File) (*config.Config, error) {
 		return nil, err
 	}
 	c.Issuers = nil
-	if operator := r.operator; operator != nil {
-		c.Environment, c.Limits, c.Retention = operator.Environment, operator.Limits, operator.Retention
-		for name, agent := range operator.Agents {
+	if cfg := r.cfg; cfg != nil {
+		c.Environment, c.Limits, c.Retention = cfg.Environment, cfg.Limits, cfg.Retention
+		for name, agent := range cfg.Agents {
 			c.Agents[name] = config.Agent{Scopes: agent.Scopes, RequireTask: agent.RequireTask}
 		}
 	}
@@ -44,8 +44,8 @@ func (r *Runner) stage(dir string, f *File) (*config.Config, error) {
 
 func (r *Runner) stageUpstream(name string) exactjson.Object {
 	staged := exactjson.Object{"url": "https://" + hostOf(name), "write_auth": exactjson.Object{"bearer": exactjson.Object{"file": "write"}}}
-	if r.operator != nil && r.operator.Upstreams[name].Timeout > 0 {
-		staged["timeout"] = r.operator.Upstreams[name].Timeout.String() // a send's deadline follows from it
+	if r.cfg != nil && r.cfg.Upstreams[name].Timeout > 0 {
+		staged["timeout"] = r.cfg.Upstreams[name].Timeout.String() // a send's deadline depends on the timeout
 	}
 	return staged
 }

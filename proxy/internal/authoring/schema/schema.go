@@ -1,9 +1,9 @@
 // Package schema makes the files that editors and OPA's own tools need: JSON
 // Schemas of the YAML files, the capabilities of a policy, and the Rego library.
 //
-// The schemas are derived from the structs that the files are decoded into, so a
-// new key is in them at once. They know keys, types and choices; `countersign
-// check` knows the rest.
+// The schemas are derived from the structs that the files are decoded into, so they include a new
+// key automatically. They cover keys, types and allowed values. `countersign check` checks the
+// rest.
 package schema
 
 import (
@@ -24,7 +24,7 @@ import (
 	"countersign/rego"
 )
 
-// Files returns the files by name, under dir.
+// Files returns the content of each file, by its path under dir.
 func Files(dir string) map[string][]byte {
 	files := map[string][]byte{}
 	for name, value := range map[string]any{
@@ -33,20 +33,20 @@ func Files(dir string) map[string][]byte {
 		"scenarios.schema.json":   document[scenario.File](),
 		"capabilities.json":       engine.Capabilities(),
 	} {
-		text, _ := json.MarshalIndent(value, "", "  ") // plain values
+		text, _ := json.MarshalIndent(value, "", "  ") // cannot fail: these are plain values
 		files[path.Join(dir, name)] = append(text, '\n')
 	}
 	names, _ := fs.Glob(rego.Library, "*.rego")
 	for _, name := range names {
 		if !engine.IsTest(name) {
-			files[path.Join(dir, "rego", name)], _ = rego.Library.ReadFile(name) // it is embedded
+			files[path.Join(dir, "rego", name)], _ = rego.Library.ReadFile(name) // cannot fail: the file is embedded
 		}
 	}
 	return files
 }
 
-// Modeline returns the comment that points an editor from a YAML file to its schema
-// in dir, or nil. Both are named from the same folder.
+// Modeline returns the comment that points an editor from a YAML file to its schema in dir, or nil
+// if the file has no schema. Both name and dir are relative to the same folder.
 func Modeline(name, dir string) []byte {
 	kind := strings.TrimSuffix(path.Base(name), ".yaml")
 	if scenario.IsFile(name) {
@@ -111,12 +111,14 @@ func ofStruct(t reflect.Type) exactjson.Object {
 	return exactjson.Object{"type": "object", "properties": properties, "required": required, "additionalProperties": false}
 }
 
-// custom describes the types that read their own YAML.
+// custom returns the schema of a type that has its own YAML decoding, or nil for any other type.
 func custom(t reflect.Type) exactjson.Object {
 	text := typed("string")
 	switch t {
 	case reflect.TypeFor[time.Duration]():
-		return exactjson.Object{"type": "string", "pattern": `^([0-9.]+(ns|us|µs|ms|s|m|h))+$`, "description": "A duration, such as 30s, 5m or 24h."}
+		return exactjson.Object{
+			"type": "string", "pattern": `^([0-9.]+(ns|us|µs|ms|s|m|h))+$`, "description": "A duration, such as 30s, 5m or 24h.",
+		}
 	case reflect.TypeFor[config.Secret]():
 		return exactjson.Object{
 			"type": "object", "properties": exactjson.Object{"env": text, "file": text}, "additionalProperties": false,
@@ -131,14 +133,15 @@ func custom(t reflect.Type) exactjson.Object {
 	case reflect.TypeFor[catalog.Condition]():
 		return exactjson.Object{"type": []string{"string", "boolean"}, "description": "A Rego condition, such as ${response.status == 422}."}
 	case reflect.TypeFor[catalog.Template]():
-		return exactjson.Object{"description": "A value, in whose strings ${…} is Rego."}
+		return exactjson.Object{"description": "Any value. In its strings, ${…} is a Rego expression."}
 	case reflect.TypeFor[yamlfile.Node]():
 		return exactjson.Object{}
 	}
 	return nil
 }
 
-// narrowed describes the keys of which the Go type says too little, by struct and key.
+// narrowed returns the schemas of keys that accept less than their Go type does, such as enums.
+// They are listed by "Struct.key".
 func narrowed() map[string]exactjson.Object {
 	oneOf := func(choices ...string) exactjson.Object { return exactjson.Object{"enum": choices} }
 	return map[string]exactjson.Object{

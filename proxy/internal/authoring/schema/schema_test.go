@@ -45,7 +45,8 @@ func TestThePacksFitTheSchemasAndAMisspeltKeyDoesNot(t *testing.T) {
 	}
 }
 
-// Keys follow the structs by themselves. This keeps the parts that are written out in step.
+// The schemas get their keys from the structs automatically. This test checks that the hand-written
+// parts, custom and narrowed, still match the structs.
 func TestTheSchemasKnowEveryType(t *testing.T) {
 	keys := map[string]bool{}
 	var walk func(reflect.Type)
