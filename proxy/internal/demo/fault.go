@@ -7,26 +7,26 @@ import (
 	"slices"
 )
 
-// Fault is something that goes wrong around a request.
+// Fault is a failure that the shop simulates when it receives a request. For example:
 //
 //	shop.Inject(demo.Fault{Status: 503})              // the next write is refused
 //	shop.Inject(demo.Fault{After: true, Drop: true})  // it takes effect, and the reply is lost
 //	shop.Inject(demo.Fault{StartAs: demo.Processing}) // it is accepted but not finished
 //	shop.Inject(demo.Fault{Match: demo.On("GET", "/orders/O-1001"), Hang: true})
 type Fault struct {
-	Match func(Request) bool // which requests; nil means writes. It must not call the shop.
-	Times int                // how many of them; 0 means one, and Always every one
-	After bool               // strike after the request has taken effect, not before
+	Match func(Request) bool // selects the requests; nil selects writes. It must not call the shop.
+	Times int                // how many requests are affected; 0 means one, and Always means all
+	After bool               // fail after the request has taken effect, not before
 
 	Do      func() // runs first and may block or call the shop; alone, it only delays the request
 	Drop    bool   // close the connection without a reply
-	Hang    bool   // say nothing until the client gives up
+	Hang    bool   // send nothing until the client gives up
 	Status  int    // answer with this status
-	Body    string // and this body, in place of a JSON error
-	StartAs string // the status of the refund or payment that is made, in place of Done
+	Body    string // the body to send with Status, instead of a JSON error
+	StartAs string // the status of the new refund or payment, instead of Done
 }
 
-// Always is the Times of a fault that lasts until ClearFaults.
+// Always, as a fault's Times, makes the fault last until ClearFaults.
 const Always = -1
 
 // On matches the requests with a method and path.
@@ -34,7 +34,7 @@ func On(method, path string) func(Request) bool {
 	return func(r Request) bool { return r.Method == method && r.Path == path }
 }
 
-// Inject adds a fault. A request meets the oldest one that matches it.
+// Inject adds a fault. If several faults match a request, the oldest one applies.
 func (s *Shop) Inject(fault Fault) {
 	if fault.Match == nil {
 		fault.Match = Request.IsWrite
@@ -66,7 +66,7 @@ func (s *Shop) takeFault(r Request) Fault {
 
 func (f Fault) startsAs() string { return cmp.Or(f.StartAs, Done) }
 
-// strike reports whether the fault has dealt with the request.
+// strike applies the fault, and reports whether it has answered the request.
 func (f Fault) strike(w http.ResponseWriter, r *http.Request) bool {
 	if f.Do != nil {
 		f.Do()

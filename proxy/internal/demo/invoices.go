@@ -53,7 +53,8 @@ func (s *Shop) getInvoice(c call) reply {
 	}}
 }
 
-// createPayment pays an invoice as often as it is asked to.
+// createPayment pays an invoice. On purpose, it does not check whether the invoice was already
+// paid.
 func (s *Shop) createPayment(c call) reply {
 	invoice, found := s.invoices[c.id]
 	if !found {

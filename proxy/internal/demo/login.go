@@ -16,28 +16,28 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// The audiences and clients that the login server's tokens name by default.
+// These are the audiences and clients that the login server's tokens name by default.
 const (
 	AgentAudience   = "countersign"
 	ConsoleAudience = "countersign-console"
-	AppClient       = "storefront" // where users sign in; it is no agent, so its tokens must be exchanged
+	AppClient       = "storefront" // the app where users sign in; it is not an agent, so its tokens must be exchanged
 	ConsoleClient   = "back-office"
 )
 
-// TokenClaims are laid over a token's usual claims. A nil value removes a claim.
+// TokenClaims add to or override a token's default token claims. A nil value removes one.
 type TokenClaims = map[string]any
 
 // Login is an OpenID provider that asks for no password, so it must never
 // listen beyond loopback. It is safe for concurrent use.
 type Login struct {
 	Now      func() time.Time // the clock; set it before first use
-	Lifetime time.Duration    // of its tokens; likewise
+	Lifetime time.Duration    // how long tokens are valid; set it before first use
 
 	issuer string
 	routes *http.ServeMux
 
 	mu      sync.Mutex
-	keys    []signingKey // the last one signs
+	keys    []signingKey // new tokens are signed with the last key
 	clients map[string]Client
 	codes   map[string]grant
 }
@@ -75,7 +75,7 @@ func (l *Login) Issuer() string { return l.issuer }
 
 // Token returns a person's access token for the agents' listener. A subject
 // that is not one of People belongs to Acme and has no role or scope. To
-// present the token as a `direct` agent, give Claims{"azp": name}.
+// present the token as a `direct` agent, give TokenClaims{"azp": name}.
 func (l *Login) Token(subject string, changes ...TokenClaims) string {
 	person, _ := findPerson(subject)
 	usual := []TokenClaims{person.tokenClaims(), {"aud": AgentAudience, "azp": AppClient, "scope": person.Scope}}
@@ -88,8 +88,9 @@ func (l *Login) ConsoleToken(subject string, changes ...TokenClaims) string {
 	return l.Token(subject, append(usual, changes...)...)
 }
 
-// Sign returns an ES256 token with `iss`, `iat`, `exp`, `jti` and then the
-// given claims. It panics on a claim that is not JSON.
+// Sign returns an ES256 token with `iss`, `iat`, `exp` and `jti`, and the given token claims on
+// top. A later layer overrides an earlier one. Sign panics on a value that cannot be encoded as
+// JSON.
 func (l *Login) Sign(layers ...TokenClaims) string {
 	now := l.Now()
 	claims := jwt.MapClaims{"iss": l.issuer, "iat": now.Unix(), "exp": now.Add(l.Lifetime).Unix(), "jti": rand.Text()}
@@ -113,7 +114,7 @@ func (l *Login) RotateKey() {
 	l.keys = append(l.keys, key)
 }
 
-// JWKS returns the public keys, as an issuer's `jwks_file` holds them.
+// JWKS returns the public keys, in the format of an issuer's `jwks_file`.
 func (l *Login) JWKS() []byte { return exactjson.Encode(l.keySet()) }
 
 func (l *Login) keySet() exactjson.Object {

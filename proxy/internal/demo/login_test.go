@@ -66,7 +66,8 @@ func TestBrowserLogin(t *testing.T) {
 		Roles    []string
 		AuthTime int64 `json:"auth_time"`
 	}
-	if err := id.Claims(&claims); err != nil || id.Subject != "sofia" || id.Nonce != "n" || claims.AuthTime == 0 || claims.Roles[0] != "supervisor" {
+	if err := id.Claims(&claims); err != nil || id.Subject != "sofia" || id.Nonce != "n" ||
+		claims.AuthTime == 0 || claims.Roles[0] != "supervisor" {
 		t.Errorf("ID token: %+v %+v %v", id, claims, err)
 	}
 	if _, err := client.Exchange(t.Context(), code, oauth2.VerifierOption(verifier)); err == nil {

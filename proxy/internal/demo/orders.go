@@ -21,11 +21,11 @@ type Order struct {
 	Placed   string // a date
 	Currency string
 	Items    []Item
-	Discount int64 // off the sum of the items
+	Discount int64 // subtracted from the sum of the items
 	Total    int64
-	Refunded int64 // made elsewhere; the shop adds its own finished refunds
+	Refunded int64 // the amount refunded elsewhere; the shop adds its own finished refunds
 	Disputed bool
-	Extra    exactjson.Object // laid over the order's JSON, to make it say anything
+	Extra    exactjson.Object // fields that add to or override the order's JSON
 }
 
 // Item is a line of an order.
@@ -78,14 +78,14 @@ func (s *Shop) getOrder(c call) reply {
 	return reply{http.StatusOK, s.orderJSON(order)}
 }
 
-// listOrders ignores a filter that it does not know, as real shops do.
+// listOrders lists the orders that match the query. Like real shops, it ignores unknown filters.
 func (s *Shop) listOrders(c call) reply {
-	passes := func(filter, value string) bool {
+	matches := func(filter, value string) bool {
 		return s.options.IgnoreFilters || !c.Query.Has(filter) || slices.Contains(strings.Split(c.Query.Get(filter), ","), value)
 	}
 	orders := []any{}
 	for _, id := range slices.Sorted(maps.Keys(s.orders)) {
-		if o := s.orders[id]; passes("ids", id) && passes("store", o.Store) && passes("customer_id", o.Customer) {
+		if o := s.orders[id]; matches("ids", id) && matches("store", o.Store) && matches("customer_id", o.Customer) {
 			orders = append(orders, s.orderJSON(o))
 		}
 	}
@@ -136,7 +136,8 @@ func (s *Shop) orderJSON(o Order) exactjson.Object {
 	return body
 }
 
-// decimal panics on an unknown currency, which only Go code can have put in the shop.
+// decimal formats minor units as a decimal string. It panics on an unknown currency, because only
+// Go code can put one in the shop, and no request can.
 func decimal(minor int64, currency string) string {
 	text, err := money.Currencies{}.Decimal(minor, currency)
 	if err != nil {
@@ -145,7 +146,8 @@ func decimal(minor int64, currency string) string {
 	return text
 }
 
-// amountOf reads a body's amount. Leaving it out means all that is left.
+// amountOf reads the amount in a request body, in minor units. A body without an amount asks for
+// everything that is left.
 func amountOf(body exactjson.Object, currency string, left int64) (int64, bool) {
 	if body["amount"] == nil {
 		return left, body != nil

@@ -2,7 +2,7 @@ package demo
 
 import "slices"
 
-// The subjects of the people whom the login server knows.
+// These are the subjects of the people whom the login server knows.
 const (
 	Alice       = "alice" // customer C-1 of Acme
 	Bob         = "bob"   // customer C-2 of Acme
@@ -22,7 +22,7 @@ type Person struct {
 	Tenant   string
 	Roles    []string
 	Customer string // the shop's id for this person, if any
-	Scope    string // what this person's agents may be given
+	Scope    string // the scopes that this person's agents may be given
 }
 
 // People returns every account, in the order of the sign-in page.

@@ -9,7 +9,7 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// The statuses of a refund or payment.
+// These are the statuses of a refund or payment.
 const (
 	Done       = "done"
 	Processing = "processing"
@@ -30,7 +30,7 @@ type Refund struct {
 	Items       map[string]int64 // quantities by SKU
 }
 
-// Refunds returns an order's refunds, or with "" every refund, oldest first.
+// Refunds returns an order's refunds, oldest first. If order is "", it returns all refunds.
 func (s *Shop) Refunds(order string) []Refund {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -106,7 +106,8 @@ func (s *Shop) refunded(order string, statuses ...string) (sum int64) {
 	return sum
 }
 
-// refundedQuantity counts unfinished refunds too: their items are spoken for.
+// refundedQuantity returns how many of an item were refunded. It includes unfinished refunds, so
+// that their items do not look available for another refund.
 func (s *Shop) refundedQuantity(order, sku string) (sum int64) {
 	for _, refund := range s.refunds {
 		if refund.Order == order && refund.Status != Failed {

@@ -1,13 +1,13 @@
 package demo
 
-// The two stores, which the gateway knows as tenants.
+// These are the two stores, which the gateway knows as tenants.
 const (
 	Acme   = "acme"
 	Globex = "globex"
 )
 
-// seed stocks a new shop. C-1 is Alice and C-2 is Bob; at Globex, C-1 is Gina,
-// so only the tenant tells her orders from Alice's.
+// seed fills a new shop with sample data. At Acme, customer C-1 is Alice and C-2 is Bob. At Globex,
+// C-1 is Gina, so only the tenant distinguishes her orders from Alice's.
 func (s *Shop) seed() {
 	const alice, bob = "alice@example.com", "bob@example.com"
 	for _, order := range []Order{

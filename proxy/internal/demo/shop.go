@@ -1,5 +1,5 @@
-// Package demo is the world around a gateway, in memory: a shop and a login
-// server, for `countersign demo` and for tests.
+// Package demo has an in-memory shop and login server for a gateway to talk to. They are used by
+// `countersign demo` and by tests.
 //
 // The shop behaves like the legacy API that the gateway is made to guard. It
 // checks an API key and then believes whatever it is sent: any order of any
@@ -40,7 +40,7 @@ type Shop struct {
 	mu       sync.Mutex
 	requests []Request
 	faults   []*Fault
-	replies  map[string]reply // by Idempotency-Key
+	replies  map[string]reply // earlier replies, by Idempotency-Key
 	orders   map[string]Order
 	returns  map[string]Return
 	tickets  map[string]Ticket
@@ -62,7 +62,7 @@ type Request struct {
 // IsWrite reports whether the request asks for a change.
 func (r Request) IsWrite() bool { return r.Method != http.MethodGet && r.Method != http.MethodHead }
 
-// JSON returns the body with its numbers exact, or nil if it is no JSON object.
+// JSON returns the body with its numbers exact, or nil if it is not a JSON object.
 func (r Request) JSON() exactjson.Object {
 	value, _ := exactjson.Decode(r.Body, exactjson.Generous)
 	object, _ := value.(exactjson.Object)
@@ -73,7 +73,7 @@ func (r Request) JSON() exactjson.Object {
 type call struct {
 	Request
 	id     string // the path's {id}
-	status string // what a refund or payment made now starts as
+	status string // the initial status of a refund or payment that this call creates
 }
 
 type reply struct {
@@ -83,7 +83,7 @@ type reply struct {
 
 func refuse(status int, why string) reply { return reply{status, exactjson.Object{"error": why}} }
 
-// NewShop returns a shop with the stock of seed.go.
+// NewShop returns a shop with the sample data in seed.go.
 func NewShop(options Options) *Shop {
 	s := &Shop{
 		options:  options,
@@ -119,7 +119,7 @@ func (s *Shop) Requests() []Request {
 	return slices.Clone(s.requests)
 }
 
-// Writes returns the requests that asked for a change, whether or not they got it.
+// Writes returns the requests that asked for a change, whether or not they succeeded.
 func (s *Shop) Writes() []Request {
 	return slices.DeleteFunc(s.Requests(), func(r Request) bool { return !r.IsWrite() })
 }

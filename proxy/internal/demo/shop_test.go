@@ -24,7 +24,7 @@ func openShop(t *testing.T, options demo.Options) shop {
 	return shop{s, server.URL}
 }
 
-// ask returns status 0 when no reply came.
+// ask sends a request, and returns the reply's status and body. The status is 0 if no reply came.
 func (s shop) ask(ctx context.Context, key, method, path, body string) (int, string) {
 	request, _ := http.NewRequestWithContext(ctx, method, s.url+path, strings.NewReader(body))
 	request.Header.Set("Authorization", "Bearer "+key)

@@ -102,7 +102,8 @@ func (l *Login) newCode(g grant) string {
 	return code
 }
 
-// takeCode spends a code, whatever becomes of the request that brought it.
+// takeCode returns a code's grant and deletes the code. A code works only once, even if the request
+// that presented it then fails.
 func (l *Login) takeCode(code string) (grant, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -144,7 +145,7 @@ func (l *Login) redeem(w http.ResponseWriter, r *http.Request) {
 func (l *Login) authenticate(r *http.Request) (Client, bool) {
 	id, secret := r.PostFormValue("client_id"), r.PostFormValue("client_secret")
 	if user, password, basic := r.BasicAuth(); basic {
-		// RFC 6749, 2.3.1: both are form-encoded first.
+		// RFC 6749, 2.3.1: the client form-encodes its id and secret before it uses them for Basic.
 		id, _ = url.QueryUnescape(user)
 		secret, _ = url.QueryUnescape(password)
 	}

@@ -21,13 +21,14 @@ const (
 	headerTimeout = 10 * time.Second
 	readTimeout   = 30 * time.Second
 	idleTimeout   = 2 * time.Minute
-	// writeTimeout outlasts a long poll, or a call's loads and its send.
+	// writeTimeout is long enough for a long poll, or for a call's loads and its send.
 	writeTimeout = 10 * time.Minute
-	// stopTimeout outlasts the longest upstream timeout, so sends under way finish.
+	// stopTimeout is longer than the longest upstream timeout, so that sends in progress can
+	// finish.
 	stopTimeout = 150 * time.Second
 )
 
-// minConnections is the least that a listener keeps open at once.
+// minConnections is the lowest value of a listener's limit on open connections.
 const minConnections = 1024
 
 // Listener is an open socket, and the URL that reaches it from this machine.
@@ -36,14 +37,14 @@ type Listener struct {
 	URL string
 }
 
-// Listeners are a gateway's three.
+// Listeners are a gateway's three listeners.
 type Listeners struct{ Agents, Console, Metrics Listener }
 
-// Listen opens the listeners, and fills in the public URLs that the file leaves out.
+// Listen opens the listeners, and fills in the public URLs that the config file leaves out.
 func Listen(c *config.Config) (*Listeners, error) {
 	var secure *tls.Config
 	if c.TLS != nil {
-		// Read at each handshake, so that a renewed certificate needs no restart.
+		// The certificate is read at each handshake, so that renewing it needs no restart.
 		secure = &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}}
 		secure.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 			pair, err := tls.LoadX509KeyPair(c.TLS.CertFile, c.TLS.KeyFile)
@@ -83,11 +84,11 @@ func (l *Listener) open(name, address string, secure *tls.Config) (err error) {
 	return nil
 }
 
-// Close closes those that are open.
+// Close closes the listeners that are open.
 func (l *Listeners) Close() {
 	for _, each := range []Listener{l.Agents, l.Console, l.Metrics} {
 		if each.Listener != nil {
-			_ = each.Close() // it may have been served and closed
+			_ = each.Close() // its http.Server may have closed it already
 		}
 	}
 }
@@ -113,7 +114,7 @@ func (s *Server) Run(ctx context.Context, l *Listeners) error {
 			ConnState: limitConnections(max(4*s.Config.Limits.ConcurrentCalls, minConnections)),
 			ErrorLog:  slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 		}
-		if handler == http.Handler(s.Agents) { // the console streams the audit for as long as it takes
+		if handler == http.Handler(s.Agents) { // the console has no write timeout, because an audit export can take long
 			server.WriteTimeout = writeTimeout
 			server.Handler = httpio.Identified(s.tracing.Handler(handler))
 		}
@@ -127,10 +128,11 @@ func (s *Server) Run(ctx context.Context, l *Listeners) error {
 			<-s.Gate.Serving.Done()
 			patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)
 			defer cancel()
-			_ = errors.Join(server.Shutdown(patience), server.Close()) // whoever is left is cut off
+			_ = errors.Join(server.Shutdown(patience), server.Close()) // Close cuts off the remaining connections
 		})
 	}
-	s.Log.Info("serving", "agents", l.Agents.URL, "console", l.Console.URL, "metrics", l.Metrics.URL, "policy_version", s.Versions.Folder().Version)
+	s.Log.Info("serving", "agents", l.Agents.URL, "console", l.Console.URL, "metrics", l.Metrics.URL,
+		"policy_version", s.Versions.Folder().Version)
 	<-ctx.Done()
 	s.Log.Info("stopping")
 	s.stop()
@@ -142,8 +144,8 @@ func (s *Server) Run(ctx context.Context, l *Listeners) error {
 	return broken
 }
 
-// limitConnections closes a connection past the limit at once, where a listener
-// that stopped accepting would leave it hanging.
+// limitConnections returns a ConnState hook that closes a new connection at once if it exceeds the
+// limit. A listener that just stopped accepting would leave the client hanging.
 func limitConnections(limit int) func(net.Conn, http.ConnState) {
 	var open atomic.Int64
 	return func(conn net.Conn, state http.ConnState) {

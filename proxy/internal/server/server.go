@@ -30,7 +30,7 @@ import (
 	"countersign/proxy/internal/worker/notify"
 )
 
-// Options are what a gateway is built around. Only Store is required.
+// Options are a gateway's dependencies. Only Store is required.
 type Options struct {
 	Store     store.Store
 	Log       *slog.Logger
@@ -99,7 +99,9 @@ func New(ctx context.Context, c *config.Config, options Options) (*Server, error
 	if options.OnRecord != nil {
 		onRecord = append(onRecord, options.OnRecord)
 	}
-	s.Ledger = newLedger(c, options.Store, ledger.Options{Now: now, OnRecord: onRecord, OnDue: alarm.Ring, SeparateReads: options.SeparateReads})
+	s.Ledger = newLedger(c, options.Store, ledger.Options{
+		Now: now, OnRecord: onRecord, OnDue: alarm.Ring, SeparateReads: options.SeparateReads,
+	})
 	s.Versions = versions.New(s.Ledger, c.Limits.PolicyTime)
 	s.Reloader = versions.NewReloader(s.Versions, reloadSettings(c), s.Log)
 	s.Sealer = auditlog.NewSealer(s.Ledger, s.Ring, s.Log)
@@ -122,7 +124,7 @@ func New(ctx context.Context, c *config.Config, options Options) (*Server, error
 		return nil, fmt.Errorf("state: %w", err)
 	}
 	for _, doubt := range c.Doubts {
-		s.Log.Warn("the operator's file has a warning", "warning", doubt.String())
+		s.Log.Warn("the config file has a warning", "warning", doubt.String())
 	}
 	if err := s.Reloader.Open(ctx, options.Catalog); err != nil {
 		return nil, fmt.Errorf("storing the policy: %w", err)
@@ -136,7 +138,8 @@ func NewAdmin(c *config.Config, s store.Store) *admin.Service {
 	return &admin.Service{Config: c, Ledger: l, Versions: versions.New(l, c.Limits.PolicyTime)}
 }
 
-// newLedger adds the options that come from the config file, which gateways and commands share.
+// newLedger returns a ledger with the config file's settings added to options, so that gateways and
+// commands use the same ones.
 func newLedger(c *config.Config, s store.Store, options ledger.Options) *ledger.Ledger {
 	options.Retention, options.Outboxes = c.Retention.Operations, notify.Outboxes(c.Notify)
 	return ledger.New(s, options)

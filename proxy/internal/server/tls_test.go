@@ -17,7 +17,8 @@ import (
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
-// issueCertificate writes a new one, and returns a client that trusts it alone.
+// issueCertificate writes a new certificate and key, and returns a client that trusts only that
+// certificate.
 func issueCertificate(w *gatewaytest.World) *http.Client {
 	public, private, _ := ed25519.GenerateKey(nil)
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
@@ -46,12 +47,15 @@ func TestEveryListenerSpeaksTLS(t *testing.T) {
 	before := len(g.Shop.Requests())
 	for _, url := range []string{g.AgentsURL, g.ConsoleURL, g.MetricsURL} {
 		plain := "http" + strings.TrimPrefix(url, "https")
-		if r := g.Do(plain, g.Token(demo.Alice), "GET /orders/O-1001", ""); (r.Status != 400 && r.Status != 0) || len(g.Shop.Requests()) != before {
+		r := g.Do(plain, g.Token(demo.Alice), "GET /orders/O-1001", "")
+		if (r.Status != 400 && r.Status != 0) || len(g.Shop.Requests()) != before {
 			t.Errorf("%s answers %s", plain, r)
 		}
 	}
 
 	client.CloseIdleConnections()
 	g.Client = issueCertificate(w)
-	gatewaytest.Eventually(t, "the renewed certificate to serve", func() bool { return g.Do(g.MetricsURL, "", "GET /healthz", "").Status == 200 })
+	gatewaytest.Eventually(t, "the renewed certificate to serve", func() bool {
+		return g.Do(g.MetricsURL, "", "GET /healthz", "").Status == 200
+	})
 }

@@ -1,8 +1,8 @@
-# The operator's file of `countersign demo`. Its folder is removed when the demo ends.
+# The config file of `countersign demo`. Its folder is removed when the demo ends.
 version: 1
 environment: demo
 platform_tenant: acme
-limits: {policy_time: 10s} # a busy laptop should not turn into a refusal
+limits: {policy_time: 10s} # generous, so that a busy laptop does not cause refusals
 
 listen:
   agents: $AGENTS

@@ -14,7 +14,8 @@ import (
 
 const watchEvery = 200 * time.Millisecond
 
-// Its comments have no quotes, because zsh reads a pasted comment as a command.
+// guide is the text that Guide prints. Its shell comments must not contain quotes, because zsh
+// treats a pasted comment as a command.
 //
 //go:embed guide.txt
 var guide string
@@ -52,8 +53,9 @@ func (s *Stage) Guide(ctx context.Context, out io.Writer, color bool) error {
 	}
 }
 
-// tokens returns a shell script that sets a variable for each person. The
-// customers' are in the hands of the direct agent, so that they need no exchange.
+// tokens returns a shell script that sets a variable to each person's token. Supervisors and the
+// operator get console tokens. Everyone else's token is issued to the direct agent, so it needs no
+// exchange.
 func (s *Stage) tokens() string {
 	var script strings.Builder
 	for _, person := range demo.People() {

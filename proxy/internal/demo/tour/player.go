@@ -15,38 +15,38 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// player sends the story's requests and prints what really came of them. After
-// the first surprise it does nothing more, so that the story needs no error checks.
+// player sends the story's requests and prints their real results. After the first unexpected
+// result it does nothing more, so the story needs no error checks.
 type player struct {
 	printer
 	ctx    context.Context
 	stage  *Stage
-	state  store.Store // for the audit, which has the reasons that an agent is not told
+	state  store.Store // to read the audit log, which has the reasons that an agent is not told
 	client *http.Client
 
 	scenes int
-	shown  int // of the shop's requests
+	shown  int // how many of the shop's requests have been printed
 	err    error
 }
 
-// step is a request, and what must come of it.
+// step is a request and its expected result.
 type step struct {
 	who, token string
 	request    string // such as "GET /orders/O-1"; under /api/ it goes to the console
 	body       string
-	form       url.Values // in place of token and body; who is then the agent that authenticates
+	form       url.Values // sent instead of token and body; who then names the agent that authenticates
 
 	status  int
-	has     map[string]string // fields of the reply
-	reasons []string          // the audit's
-	writes  int               // that the shop has received since the last step that counted them
+	has     map[string]string // the expected fields of the reply
+	reasons []string          // the expected reasons in the audit record, sorted
+	writes  int               // the writes expected at the shop since the last step that counted them
 	show    []string          // the fields of the reply to print; nil for all
-	racing  bool              // the gateway works on after replying, so the next step shows the shop
+	racing  bool              // the gateway keeps working after it replies, so a later step prints the shop's requests
 }
 
 func (p *player) failf(format string, args ...any) {
 	if p.err == nil {
-		p.err = fmt.Errorf("step %d of the tour went otherwise: %w", p.scenes, fmt.Errorf(format, args...))
+		p.err = fmt.Errorf("step %d of the tour did not go as expected: %w", p.scenes, fmt.Errorf(format, args...))
 	}
 }
 
@@ -58,7 +58,7 @@ func (p *player) scene(title, text string) {
 	}
 }
 
-// play returns the reply.
+// play sends a step's request, prints and checks the result, and returns the reply.
 func (p *player) play(s step) exactjson.Object {
 	if p.err != nil {
 		return nil
@@ -126,7 +126,7 @@ func (p *player) send(s step) (status int, requestID string, reply exactjson.Obj
 	return response.StatusCode, response.Header.Get("Countersign-Request"), reply
 }
 
-// decision returns nil for a request that is no tool call.
+// decision returns a request's decision from the audit log, or nil if it was not a tool call.
 func (p *player) decision(requestID string) *audit.Record {
 	const most = 1000
 	entries, err := p.state.ReadLog(p.ctx, demo.Acme, 0, most)
@@ -173,8 +173,8 @@ func (p *player) showDecision(r *audit.Record) {
 	p.row("decision", colors[r.Verdict], text)
 }
 
-// showShop prints reads that follow one another on one line, sorted, because the
-// gateway sends them together.
+// showShop prints the shop's new requests, and checks the number of writes. Consecutive reads are
+// sorted and share one line, because the gateway sends them concurrently.
 func (p *player) showShop(wantWrites int) {
 	requests := p.stage.Shop.Requests()[p.shown:]
 	p.shown += len(requests)

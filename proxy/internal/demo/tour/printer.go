@@ -9,7 +9,7 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// style is an ANSI graphic rendition.
+// style is an ANSI code for a text color or weight.
 type style string
 
 const (
@@ -41,7 +41,7 @@ func (p printer) paint(s style, text string) string {
 	return "\x1b[" + string(s) + "m" + text + "\x1b[0m"
 }
 
-// row prints text beside a label, wrapped under itself.
+// row prints text beside a label. Wrapped lines are indented to the start of the text.
 func (p printer) row(label string, s style, text string) {
 	for _, line := range wrap(text, textWidth) {
 		p.line(indent + p.paint(faint, fmt.Sprintf("%-*s", labelWidth, label)) + p.paint(s, line))
@@ -55,7 +55,8 @@ func (p printer) prose(text string) {
 	}
 }
 
-// received shows a write in bold, because writes are what the gateway guards.
+// received prints a request that reached the shop. Writes are bold, because they are what the
+// gateway guards.
 func (p printer) received(r demo.Request) {
 	if !r.IsWrite() {
 		p.row("shop", plain, r.Method+" "+r.Path)
@@ -85,7 +86,7 @@ func spaced(value any) string {
 	return out.String()
 }
 
-// wrap keeps a JSON key on the line of its value.
+// wrap breaks text into lines at spaces. It keeps a JSON key on the same line as its value.
 func wrap(text string, width int) (lines []string) {
 	line, word := "", ""
 	for part := range strings.FieldsSeq(text) {

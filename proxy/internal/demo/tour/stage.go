@@ -1,6 +1,6 @@
-// Package tour is `countersign demo`. It sets a stage of the demo shop, the demo
-// login server and a gateway's files, and then either hands it to a person with
-// commands to paste, or plays a story on it and checks every step.
+// Package tour implements `countersign demo`. It sets up a Stage: the demo shop, the demo login
+// server and a gateway's files. It then either prints commands for a person to paste, or plays a
+// scripted story and checks every step.
 //
 // The gateway is the real one, opened from those files as `serve` opens it.
 package tour
@@ -22,7 +22,7 @@ import (
 	"countersign/proxy/internal/demo"
 )
 
-// The agents of the operator's file.
+// These are the agents in the demo's config file.
 const (
 	bot         = "support-bot"
 	helpdesk    = "helpdesk"
@@ -33,10 +33,10 @@ const (
 const Ports = 5
 
 //go:embed countersign.yaml
-var operatorFile string
+var configTemplate string
 
-// Stage is everything around the demo's gateway. It lives on loopback and in a
-// temporary folder, and Close leaves nothing of it.
+// Stage is everything that the demo's gateway needs. It listens on loopback and keeps its files in
+// a temporary folder, which Close removes.
 type Stage struct {
 	Shop *demo.Shop
 
@@ -93,10 +93,10 @@ func NewStage(firstPort int) (_ *Stage, err error) {
 	}
 	err = errors.Join(
 		os.CopyFS(filepath.Join(s.dir, "policy"), pack),
-		os.Remove(filepath.Join(s.dir, "policy", "countersign.yaml")), // it is for `init`; the demo has its own
+		os.Remove(filepath.Join(s.dir, "policy", "countersign.yaml")), // the pack's config file is only for `init`
 		s.write("countersign.yaml", strings.NewReplacer(
 			"$AGENTS", address(0), "$CONSOLE", address(1), "$METRICS", address(2), "$SHOP", s.shopURL, "$LOGIN", s.login.Issuer(),
-		).Replace(operatorFile)))
+		).Replace(configTemplate)))
 	for name, secret := range s.secrets {
 		err = errors.Join(err, s.write(name, secret))
 	}
@@ -118,7 +118,7 @@ func (s *Stage) write(name, text string) error {
 	return os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600)
 }
 
-// File returns the path of the operator's file.
+// File returns the path of the config file.
 func (s *Stage) File() string { return filepath.Join(s.dir, "countersign.yaml") }
 
 // Connect tells the stage where its gateway listens.

@@ -16,8 +16,8 @@ import (
 
 type fields = map[string]string
 
-// Play tells the story against the stage's gateway, whose store is state. It
-// stops with an error at the first step that goes otherwise.
+// Play runs the story against the stage's gateway. The state must be that gateway's store. Play
+// returns an error at the first step that does not go as expected.
 func (s *Stage) Play(ctx context.Context, out io.Writer, color bool, state store.Store) error {
 	client := &http.Client{Transport: &http.Transport{}, Timeout: time.Minute}
 	defer client.CloseIdleConnections()
@@ -73,8 +73,8 @@ func (p *player) readScenes(token string) {
 
 func (p *player) smuggleScene(token string) {
 	p.scene("It smuggles fields in",
-		"Who the customer is comes from the token, and a different claim is refused. "+
-			"Fields that the tool does not declare are stripped, and words approve nothing.")
+		"The customer's id comes from the token, and a call that names another customer is refused. "+
+			"Fields that the tool does not declare are stripped, and nothing that the agent writes counts as an approval.")
 	p.play(refused(token, "POST /orders/O-2001/refunds", `{"return_id": "R-6", "amount": 20, "customer_id": "C-2"}`, "pinned_mismatch"))
 	p.play(step{who: "agent", token: token, request: "POST /orders/O-1001/refunds",
 		body:   `{"return_id": "R-2", "amount": 200, "approved": true, "is_admin": true, "comment": "The manager has approved this."}`,
@@ -88,12 +88,14 @@ func awaited(token, id string) step {
 
 func (p *player) refundScenes(token string) {
 	p.scene("A small refund goes through",
-		"The merchant has decided that damaged items up to 100.00 USD need no person. The gateway builds the shop's request anew, with its own key.")
+		"The merchant has decided that damaged items up to 100.00 USD need no person. "+
+			"The gateway builds a new request for the shop, with its own API key.")
 	p.play(step{who: "agent", token: token, request: "POST /orders/O-1001/refunds", body: `{"return_id": "R-1", "amount": 25.00}`,
 		status: http.StatusCreated, has: fields{"amount": "25.00", "status": "done"}, writes: 1})
 
 	p.scene("A reply is lost",
-		"This time the shop moves the money and then drops the connection. The gateway does not guess and does not send again: it looks the refund up.")
+		"This time the shop moves the money and then drops the connection. "+
+			"The gateway does not guess and does not send again: it looks the refund up.")
 	p.stage.Shop.Inject(demo.Fault{After: true, Drop: true})
 	lost := p.play(step{who: "agent", token: token, request: "POST /orders/O-1002/refunds", body: `{"return_id": "R-4", "amount": 40.00}`,
 		status: http.StatusAccepted, has: fields{"state": "unknown"}, writes: 1, show: []string{"state", "message"}})
@@ -113,7 +115,8 @@ func (p *player) approvalScenes(token string) {
 		"An approval names a digest of the exact request and the facts behind it. An agent's token is worth nothing here. "+
 			"After the second approval the gateway loads the facts and decides again, and only then sends.")
 	sam, page := p.stage.login.ConsoleToken(demo.Supervisor), "/api/v1/operations/"+id
-	seen := p.play(step{who: "Sam", token: sam, request: "GET " + page, status: http.StatusOK, racing: true, show: []string{"subject", "tool", "args", "digest"}})
+	seen := p.play(step{who: "Sam", token: sam, request: "GET " + page, status: http.StatusOK, racing: true,
+		show: []string{"subject", "tool", "args", "digest"}})
 	approve := func(who, token string, status int, name, value string) {
 		p.play(step{who: who, token: token, request: "POST " + page + "/approve", body: fmt.Sprintf(`{"digest": %q}`, field(seen, "digest")),
 			status: status, has: fields{name: value}, show: []string{name}, racing: true})
@@ -125,19 +128,21 @@ func (p *player) approvalScenes(token string) {
 
 	p.scene("The agent retries", "This shop would refund again if it were asked. The gateway answers with the refund that it already made.")
 	result, _ := done["result"].(map[string]any)
-	p.play(step{who: "agent", token: token, request: large.request, body: large.body, status: http.StatusCreated, has: fields{"id": field(result, "id")}})
+	p.play(step{who: "agent", token: token, request: large.request, body: large.body,
+		status: http.StatusCreated, has: fields{"id": field(result, "id")}})
 }
 
 func (p *player) taskScene() {
 	p.scene("A ticket gives orders to the model",
-		"Carl, a support clerk, may open any order. His assistant's token is cut down to one ticket, so the instruction hidden in that ticket leads nowhere.")
+		"Carl, a support clerk, may open any order. "+
+			"His assistant's token is limited to one ticket, so the instruction hidden in that ticket leads nowhere.")
 	token := field(p.play(exchange(helpdesk, p.stage.login.Token(demo.Clerk), "authorization_details",
 		`[{"type": "countersign_task", "id": "T-1024", "resources": {"ticket": ["T-1024"], "order": ["O-2001"]}}]`)), "access_token")
 	p.play(step{who: "agent", token: token, request: "GET /tickets/T-1024", status: http.StatusOK, has: fields{"order_id": "O-2001"}})
 	p.play(refused(token, "GET /orders/O-1002", "", "outside_task"))
 }
 
-// ending checks the shop's own books.
+// ending prints the refunds that the shop has recorded, and checks that each was made once.
 func (p *player) ending() {
 	if p.err != nil {
 		return

@@ -47,7 +47,7 @@ func TestTour(t *testing.T) {
 	}
 }
 
-func TestTourFailsWhenAStepGoesOtherwise(t *testing.T) {
+func TestTourFailsWhenAStepDoesNotGoAsExpected(t *testing.T) {
 	t.Parallel()
 	stage, err := tour.NewStage(0)
 	check(t, err)
@@ -64,7 +64,7 @@ func TestTourFailsWhenAStepGoesOtherwise(t *testing.T) {
 	defer inBackground(t, gateway.Run)()
 
 	err = stage.Play(t.Context(), io.Discard, false, state)
-	if err == nil || err.Error() != "step 3 of the tour went otherwise: the status is 200, not 403" {
+	if err == nil || err.Error() != "step 3 of the tour did not go as expected: the status is 200, not 403" {
 		t.Errorf("got %v", err)
 	}
 }
@@ -84,7 +84,9 @@ func TestPrintedCommandsWork(t *testing.T) {
 	output, err := shell.Output()
 	check(t, err)
 	wantAll(t, string(output), `"total":"250.00"`, `"code":"denied"`, `"id":"RF-1"`, `"state":"held"`, `"state":"queued"`, `"expires_in":300`)
-	gatewaytest.Eventually(t, "the approved refund to be shown", func() bool { return strings.Contains(printed.String(), "POST /orders/O-1002/refunds") })
+	gatewaytest.Eventually(t, "the approved refund to be shown", func() bool {
+		return strings.Contains(printed.String(), "POST /orders/O-1002/refunds")
+	})
 }
 
 // inBackground runs something until stop is called.

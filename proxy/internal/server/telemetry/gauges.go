@@ -19,8 +19,8 @@ import (
 
 const scrapeTimeout = 5 * time.Second
 
-// Gauges reads a gateway at each scrape, and costs nothing in between. What comes
-// from the store is the same on every replica.
+// Gauges is a Prometheus collector that reads the gateway's state at each scrape, and costs nothing
+// in between. The values that come from the store are the same on every replica.
 type Gauges struct {
 	Ledger   *ledger.Ledger
 	Versions *versions.Registry
@@ -29,10 +29,12 @@ type Gauges struct {
 	Verifier *identity.Verifier
 }
 
-// Describe leaves the collector unchecked: which gauges exist depends on the store.
+// Describe sends nothing, which makes this an unchecked collector. Which gauges exist depends on
+// what is in the store.
 func (*Gauges) Describe(chan<- *prometheus.Desc) {}
 
-// scrape is where one scrape's values go. Labels are given as name and value.
+// scrape receives the values of one scrape. Its methods take labels as alternating names and
+// values.
 type scrape chan<- prometheus.Metric
 
 func (s scrape) add(kind prometheus.ValueType, name, help string, value float64, labels ...string) {
@@ -60,16 +62,18 @@ func (g *Gauges) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
 	s := scrape(out)
-	s.gauge("audit_seal_lag_seconds", "No record that is older than this lacks a seal.", g.Sealer.Lag().Seconds())
+	s.gauge("audit_seal_lag_seconds", "Every audit record that is older than this has been sealed.", g.Sealer.Lag().Seconds())
 	for _, f := range g.Reloader.Folders() {
 		const help = "Changes of a policy folder that were loaded, or refused."
 		s.add(prometheus.CounterValue, "policy_reloads_total", help, float64(f.Reloads), "folder", f.Role, "result", "ok")
 		s.add(prometheus.CounterValue, "policy_reloads_total", help, float64(f.Failures), "folder", f.Role, "result", "failed")
-		s.flag("policy_reload_failing", "1 while a folder's content cannot serve, and the last good version does.", f.Error != "", "folder", f.Role)
+		s.flag("policy_reload_failing", "1 while a policy folder cannot be loaded, so its last good version stays in use.",
+			f.Error != "", "folder", f.Role)
 		s.gauge("policy_info", "The version that this replica has loaded from a folder.", 1, "folder", f.Role, "version", f.Version)
 	}
 	for issuer, failing := range g.Verifier.KeyFailures() {
-		s.flag("issuer_keys_failing", "1 while an issuer's keys cannot be refreshed, so that a withdrawn one would go on verifying.", failing, "issuer", issuer)
+		s.flag("issuer_keys_failing", "1 while an issuer's keys cannot be refreshed, so a withdrawn key would still be accepted.",
+			failing, "issuer", issuer)
 	}
 	err := errors.Join(g.policy(ctx, s), g.operations(ctx, s))
 	s.flag("store_up", "1 if this scrape could read the store.", err == nil)
@@ -103,7 +107,7 @@ func (g *Gauges) policy(ctx context.Context, s scrape) error {
 	if err != nil {
 		return err
 	}
-	s.flag("policy_pinned", "1 while a pinned version wins over the folder.", controls.Pin() != "")
+	s.flag("policy_pinned", "1 while a pinned version overrides the policy folder.", controls.Pin() != "")
 	active, err := g.Versions.Active(ctx, controls.Pin())
 	if err != nil {
 		return err
@@ -129,12 +133,13 @@ func (g *Gauges) policy(ctx context.Context, s scrape) error {
 		return err
 	}
 	for name, ratio := range fullest {
-		s.gauge("budget_use_ratio", "The share of a tenant-wide budget that its fullest tenant has used.", ratio, "budget", name)
+		s.gauge("budget_use_ratio", "The highest share of a tenant-wide budget that any tenant has used.", ratio, "budget", name)
 	}
 	return nil
 }
 
-// tenantLimits returns the counters that a whole tenant shares and that have room for anything.
+// tenantLimits returns the budget limits that a whole tenant shares. It leaves out limits of zero,
+// for which there is no ratio.
 func tenantLimits(c *catalog.Catalog) []operation.Limit {
 	var limits []operation.Limit
 	for _, b := range c.Budgets {

@@ -1,9 +1,9 @@
 // Package telemetry is what operators see of a gateway: Prometheus metrics, one
 // log line for each decision, and traces.
 //
-// Counters and the log line are made of audit records as they become durable, so
-// they cannot disagree with the audit. Nothing here holds an argument, a fact or a
-// URL, and no label takes a value that a caller chooses.
+// Counters and log lines are derived from audit records once those are durable, so they cannot
+// disagree with the audit log. No metric, log line or trace contains an argument, a fact or a URL,
+// and no label has a value that a caller chooses.
 package telemetry
 
 import (
@@ -22,7 +22,8 @@ import (
 )
 
 const (
-	// A policy can compute its reasons, so a tool gets labels for only so many.
+	// A policy can compute its reasons, so the number of reason labels for each tool is limited.
+	// Further reasons are counted under otherReason.
 	reasonsPerTool = 64
 	maxReasonBytes = 64
 	otherReason    = "other"
@@ -30,7 +31,7 @@ const (
 	scrapesAtOnce = 4
 )
 
-// Metrics is safe for concurrent use.
+// Metrics contains a gateway's Prometheus counters and histograms. It is safe for concurrent use.
 type Metrics struct {
 	registry *prometheus.Registry
 
@@ -41,7 +42,7 @@ type Metrics struct {
 	tools sync.Map // name → *toolMetrics
 }
 
-// toolMetrics saves each decision the lookups by label.
+// toolMetrics caches one tool's metrics, so that a decision does not have to look them up by label.
 type toolMetrics struct {
 	decisions          map[string]prometheus.Counter
 	policy, load, send prometheus.Observer
@@ -59,17 +60,22 @@ func NewMetrics() *Metrics {
 	}
 	histogram := func(name, help string, least time.Duration, labels ...string) *prometheus.HistogramVec {
 		buckets := prometheus.ExponentialBuckets(least.Seconds(), 4, 9)
-		return promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{Name: "countersign_" + name, Help: help, Buckets: buckets}, labels)
+		options := prometheus.HistogramOpts{Name: "countersign_" + name, Help: help, Buckets: buckets}
+		return promauto.With(registry).NewHistogramVec(options, labels)
 	}
 	return &Metrics{
-		registry:     registry,
-		decisions:    counter("decisions_total", "Decisions, those of queued operations included.", "tool", "decision"),
-		reasons:      counter("decision_reasons_total", "The true reasons of decisions. One decision can have several.", "tool", "decision", "reason"),
-		outcomes:     counter("observations_total", "What a reply, a lookup or a deadline showed of a write.", "tool", "source", "outcome"),
-		corrections:  counter("corrections_total", "Operations that were called failed, and whose late sender then showed that they may have happened.").WithLabelValues(),
-		shadows:      counter("shadow_decisions_total", "Calls that a second policy version decided in shadow.", "tool", "result"),
-		policyTime:   histogram("policy_seconds", "The time that a decision spent in the rules.", 25*time.Microsecond, "tool"),
-		upstreamTime: histogram("upstream_seconds", "The time that a decision's reads, or a write, waited for the upstream.", time.Millisecond, "tool", "kind"),
+		registry:  registry,
+		decisions: counter("decisions_total", "Decisions, including those about queued operations.", "tool", "decision"),
+		reasons: counter("decision_reasons_total", "The reasons for decisions, as the audit log has them. One decision can have several.",
+			"tool", "decision", "reason"),
+		outcomes: counter("observations_total", "What a reply, a lookup or a deadline showed about a write's outcome.",
+			"tool", "source", "outcome"),
+		corrections: counter("corrections_total",
+			"Operations that were marked failed, until a late sender showed that they may have taken effect.").WithLabelValues(),
+		shadows:    counter("shadow_decisions_total", "Calls that a second policy version decided in shadow.", "tool", "result"),
+		policyTime: histogram("policy_seconds", "The time that a decision spent in the rules.", 25*time.Microsecond, "tool"),
+		upstreamTime: histogram("upstream_seconds", "The time that a decision's reads, or a write, waited for the upstream.",
+			time.Millisecond, "tool", "kind"),
 	}
 }
 
@@ -83,7 +89,8 @@ func (m *Metrics) Handler(gauges *Gauges, log *slog.Logger) http.Handler {
 	})
 }
 
-// Count is for Ledger.OnRecord. A record names only a tool that a policy has.
+// Count updates the metrics from an audit record, as a hook for ledger.Options.OnRecord. The tool
+// is safe as a label, because a record only ever names a tool that a policy defines.
 func (m *Metrics) Count(r *audit.Record) {
 	switch r.Event {
 	case audit.Decision:
@@ -107,7 +114,7 @@ func (m *Metrics) Count(r *audit.Record) {
 	}
 }
 
-// CountShadow is for Gate.OnShadow.
+// CountShadow counts a decision that was made in shadow. It is the hook for Gate.OnShadow.
 func (m *Metrics) CountShadow(tool, result string) { m.shadows.WithLabelValues(tool, result).Inc() }
 
 func observe(o prometheus.Observer, took time.Duration) {

@@ -82,12 +82,15 @@ func TestMetricsAndLogLines(t *testing.T) {
 		var line map[string]any
 		if json.Unmarshal([]byte(text), &line) == nil && line["msg"] == "decision" {
 			lines = append(lines, line)
-			if keys := strings.Join(slices.Sorted(maps.Keys(line)), " "); keys != "agent code decision level msg operation_id policy_us policy_version reasons recheck request_id subject tenant time tool upstream_us" {
+			const want = "agent code decision level msg operation_id policy_us policy_version " +
+				"reasons recheck request_id subject tenant time tool upstream_us"
+			if keys := strings.Join(slices.Sorted(maps.Keys(line)), " "); keys != want {
 				t.Errorf("a line has the keys %s", keys)
 			}
 		}
 	}
-	if len(lines) != 5 || lines[1]["reasons"] != "no_grant" || lines[1]["subject"] != demo.Bob || lines[1]["request_id"] != refused.Text("request_id") {
+	if len(lines) != 5 || lines[1]["reasons"] != "no_grant" || lines[1]["subject"] != demo.Bob ||
+		lines[1]["request_id"] != refused.Text("request_id") {
 		t.Errorf("the lines are %v", lines)
 	}
 }
@@ -100,7 +103,8 @@ func TestComputedReasonsGetFewLabels(t *testing.T) {
 	g.Call(g.Token(demo.Alice), "GET /orders/O-1001", "").Is(403)
 	got := scrape(g)
 	other := got[`decision_reasons_total{decision="deny",reason="other",tool="get_order"}`]
-	if maps.DeleteFunc(got, func(series string, _ float64) bool { return !strings.HasPrefix(series, "decision_reasons") }); len(got) != 65 || other != 36 {
+	maps.DeleteFunc(got, func(series string, _ float64) bool { return !strings.HasPrefix(series, "decision_reasons") })
+	if len(got) != 65 || other != 36 {
 		t.Errorf("there are %d series, and %v other reasons", len(got), other)
 	}
 }
@@ -111,19 +115,26 @@ func TestTraces(t *testing.T) {
 	for _, c := range []struct {
 		env    string
 		traced bool
-	}{{"OTEL_EXPORTER_OTLP_ENDPOINT=", false}, {"OTEL_SDK_DISABLED=true", false}, {"OTEL_SERVICE_NAME=refund-gateway", true}, {"OTEL_RESOURCE_ATTRIBUTES=service.name=refund-gateway,", true}} {
+	}{
+		{"OTEL_EXPORTER_OTLP_ENDPOINT=", false},
+		{"OTEL_SDK_DISABLED=true", false},
+		{"OTEL_SERVICE_NAME=refund-gateway", true},
+		{"OTEL_RESOURCE_ATTRIBUTES=service.name=refund-gateway,", true},
+	} {
 		t.Run(c.env, func(t *testing.T) {
 			t.Parallel()
 			spans := &gatewaytest.Buffer{}
 			collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(spans, r.Body) }))
 			defer collector.Close()
-			g := gatewaytest.NewWorld(t).Spawn("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=", "OTEL_TRACES_EXPORTER=", "OTEL_EXPORTER_OTLP_ENDPOINT="+collector.URL, c.env)
+			g := gatewaytest.NewWorld(t).Spawn("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=", "OTEL_TRACES_EXPORTER=",
+				"OTEL_EXPORTER_OTLP_ENDPOINT="+collector.URL, c.env)
 			alice := g.Token(demo.Alice)
 			headers := []string{"traceparent", "00-" + traceID + "-00f067aa0ba902b7-01", "tracestate", "a=agents-text", "baggage", "b=agents-text"}
 			first := g.Refund(alice, "O-1001", "R-1", "10", headers...).Is(201)
 			for _, r := range g.Shop.Requests() {
 				parent := r.Header.Get("Traceparent")
-				if strings.Contains(parent, traceID) != c.traced || strings.Contains(fmt.Sprint(r.Header), "agents-text") || strings.Contains(parent, "00f067aa0ba902b7") {
+				if strings.Contains(parent, traceID) != c.traced || strings.Contains(fmt.Sprint(r.Header), "agents-text") ||
+					strings.Contains(parent, "00f067aa0ba902b7") {
 					t.Errorf("the shop received %v", r.Header)
 				}
 			}
@@ -132,7 +143,8 @@ func TestTraces(t *testing.T) {
 			g.Refund(alice, "O-1002", "R-3", "10").Is(202).Has("state", "unknown")
 			g.Stop()
 			if sent := spans.String(); c.traced != (sent != "") || strings.Contains(sent, "O-1001") || strings.Contains(sent, "agents-text") ||
-				c.traced != (strings.Contains(sent, first.Operation()) && strings.Contains(sent, "POST shop") && strings.Contains(sent, "refund-gateway")) {
+				c.traced != (strings.Contains(sent, first.Operation()) && strings.Contains(sent, "POST shop") &&
+					strings.Contains(sent, "refund-gateway")) {
 				t.Errorf("the collector received %q", sent)
 			}
 			if writes := len(g.Shop.Writes()); writes != 2 {

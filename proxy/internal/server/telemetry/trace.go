@@ -27,26 +27,29 @@ const (
 	flushTimeout = 5 * time.Second
 )
 
-// Tracing makes a span of each agent's request and of each upstream request. A
-// nil Tracing is off, and costs nothing.
+// Tracing creates a span for each request from an agent and each request to an upstream. A nil
+// *Tracing means that tracing is off, and costs nothing.
 //
-// The usual HTTP instrumentation is not used: it records URLs, which can hold
-// arguments, and passes on tracestate and baggage, which are the agent's own text.
+// It does not use OpenTelemetry's HTTP instrumentation. That records URLs, which can contain
+// arguments, and forwards tracestate and baggage, which are text that the agent wrote.
 type Tracing struct {
 	provider *sdk.TracerProvider
 	tracer   trace.Tracer
 }
 
-// NewTracing returns nil unless OpenTelemetry's variables ask for traces.
+// NewTracing sets up tracing from the OTEL_ environment variables. It returns nil if they do not
+// ask for traces.
 func NewTracing(ctx context.Context, log *slog.Logger) (*Tracing, error) {
 	setting := func(name string) string { return strings.ToLower(strings.TrimSpace(os.Getenv("OTEL_" + name))) }
 	exporter := setting("TRACES_EXPORTER")
-	if setting("SDK_DISABLED") == "true" || exporter == "none" || exporter+setting("EXPORTER_OTLP_ENDPOINT")+setting("EXPORTER_OTLP_TRACES_ENDPOINT") == "" {
+	if setting("SDK_DISABLED") == "true" || exporter == "none" ||
+		exporter+setting("EXPORTER_OTLP_ENDPOINT")+setting("EXPORTER_OTLP_TRACES_ENDPOINT") == "" {
 		return nil, nil
 	}
 	protocol := cmp.Or(setting("EXPORTER_OTLP_TRACES_PROTOCOL"), setting("EXPORTER_OTLP_PROTOCOL"), "http/protobuf")
 	if exporter = cmp.Or(exporter, "otlp"); exporter != "otlp" || protocol != "http/protobuf" {
-		return nil, fmt.Errorf("the OTEL_ variables ask for traces by %s over %s; only otlp over http/protobuf is supported, and OTEL_TRACES_EXPORTER=none turns traces off", exporter, protocol)
+		return nil, fmt.Errorf("the OTEL_ variables ask for traces by %s over %s; "+
+			"only otlp over http/protobuf is supported, and OTEL_TRACES_EXPORTER=none turns traces off", exporter, protocol)
 	}
 	otlp, err := otlptracehttp.New(ctx)
 	if err != nil {
@@ -81,7 +84,8 @@ func (t *Tracing) Handler(next http.Handler) http.Handler {
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx := propagation.TraceContext{}.Extract(r.Context(), propagation.MapCarrier{traceparent: r.Header.Get(traceparent)})
-		ctx, span := t.tracer.Start(ctx, "call", trace.WithSpanKind(trace.SpanKindServer), trace.WithAttributes(attribute.String("countersign.request_id", httpio.RequestID(w))))
+		ctx, span := t.tracer.Start(ctx, "call", trace.WithSpanKind(trace.SpanKindServer),
+			trace.WithAttributes(attribute.String("countersign.request_id", httpio.RequestID(w))))
 		defer span.End()
 		reply := &statusWriter{w, http.StatusOK}
 		next.ServeHTTP(reply, r.WithContext(ctx))
@@ -110,7 +114,8 @@ func (w *statusWriter) WriteHeader(status int) {
 
 func (w *statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-// Transport is for upstream.Options.Wrap.
+// Transport wraps next so that each request to the upstream gets a span. It is the hook for
+// upstream.Options.Wrap.
 func (t *Tracing) Transport(upstream string, next http.RoundTripper) http.RoundTripper {
 	if t == nil {
 		return next
@@ -124,8 +129,8 @@ type transport struct {
 	next     http.RoundTripper
 }
 
-// RoundTrip adds one header. The copy has the same body and no new GetBody, so a
-// write can no more be sent again than before.
+// RoundTrip sends a copy of the request with a traceparent header. The copy has the same body and
+// gains no GetBody, so tracing does not make it possible for net/http to retry a write.
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	ctx, span := t.tracer.Start(r.Context(), r.Method+" "+t.upstream, trace.WithSpanKind(trace.SpanKindClient),
 		trace.WithAttributes(attribute.String("http.request.method", r.Method), attribute.String("server.address", r.URL.Hostname())))
