@@ -50,7 +50,7 @@ func printExplanation(cmd *cobra.Command, e proxy.Explanation) {
 	cmd.Printf("\nInput:\n%s\n\nRules:\n", input)
 	for _, rule := range e.Rules {
 		if len(rule.Gave) == 0 {
-			cmd.Printf("  not    %s  %s\n           line %d does not hold: %s\n", rule.Pos, rule.Head, rule.Stopped.Line, rule.Stopped.Text)
+			cmd.Printf("  not    %s  %s\n           line %d is not true: %s\n", rule.Pos, rule.Head, rule.Stopped.Line, rule.Stopped.Text)
 			continue
 		}
 		cmd.Printf("  FIRED  %s  %s\n", rule.Pos, rule.Head)

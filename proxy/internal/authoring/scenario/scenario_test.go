@@ -108,7 +108,7 @@ test_error if not money.minor("1.101", "USD")
 		t.Fatal(report, err)
 	}
 	passed, wrong, failed := report.Rego[0], report.Rego[1], report.Rego[2]
-	if passed.Failures != nil || !strings.Contains(fmt.Sprint(wrong.Failures), "mine_test.rego:5 does not hold") ||
+	if passed.Failures != nil || !strings.Contains(fmt.Sprint(wrong.Failures), "mine_test.rego:5 is not true") ||
 		wrong.Output != "looking\n" || !strings.Contains(fmt.Sprint(failed.Failures), "money.minor") {
 		t.Errorf("got %v", report.Rego)
 	}

@@ -105,10 +105,10 @@ func failures(r *tester.Result) []string {
 	// is in the runner's query, which called the test.
 	for _, event := range slices.Backward(r.Trace) {
 		if at := event.Location; event.Op == topdown.FailOp && at != nil && at.File == r.Location.File {
-			return []string{position(at).String() + " does not hold: " + oneLine(at)}
+			return []string{position(at).String() + " is not true: " + oneLine(at)}
 		}
 	}
-	return []string{"it does not hold"}
+	return []string{"it is not true"}
 }
 
 // oneLine returns the source at a place, on one line.

@@ -58,7 +58,7 @@ func TestDecodeRefusesWhatParsersDisagreeOn(t *testing.T) {
 		`{"a":1,"b":2,"c":3,"d":4}`: "over the limit of 3 members",
 	} {
 		_, err := exactjson.Decode([]byte(in), exactjson.Limits{Depth: 3, Items: 3})
-		if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, exactjson.ErrTooLarge) != strings.HasPrefix(want, "past") {
+		if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, exactjson.ErrTooLarge) != strings.HasPrefix(want, "over") {
 			t.Errorf("%q: got %v, want %q", in, err, want)
 		}
 	}
