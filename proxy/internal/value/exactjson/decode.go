@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -32,22 +33,49 @@ var Generous = Limits{Depth: 128, Items: 100_000, Values: 500_000}
 // ErrTooLarge marks a well-formed document that exceeds its Limits.
 var ErrTooLarge = errors.New("over the limit")
 
+// ErrSyntax marks text that is not JSON at all.
+var ErrSyntax = errors.New("invalid JSON")
+
 var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
 // Decode parses one JSON value. A leading byte order mark is ignored (RFC 8259, 8.1).
 func Decode(data []byte, limits Limits) (any, error) { return DecodePart(data, limits, nil, nil) }
 
-// DecodePart validates a whole document, but builds only the members that keep selects. As it
-// builds, it calls reserve with an estimate of the bytes allocated since the last call, and stops
-// if reserve returns an error. Both keep and reserve may be nil.
+// DecodePart builds only the members of a document that keep selects. As it builds, it calls
+// reserve with an estimate of the bytes allocated since the last call, and stops if reserve returns
+// an error. Both keep and reserve may be nil.
+//
+// The parts that are not selected may have flaws that leave the structure clear: a repeated key,
+// invalid UTF-8, half of a surrogate pair, or a control character in a string.
 func DecodePart(data []byte, limits Limits, keep *Selection, reserve func(bytes int64) error) (any, error) {
-	return decode(data, &decoder{limits: limits, reserve: reserve}, keep)
+	value, err := decode(data, &decoder{limits: limits, reserve: reserve}, keep)
+	if errors.Is(err, ErrSyntax) && !keep.isAll() {
+		return decode(spoilControlCharacters(data), &decoder{limits: limits, reserve: reserve}, keep)
+	}
+	return value, err
+}
+
+// spoilControlCharacters replaces each control character inside a string with a byte that is not
+// valid UTF-8. The decoder can be told to skip over the latter flaw, but not over the former.
+func spoilControlCharacters(data []byte) []byte {
+	data = bytes.Clone(data)
+	for i, inString := 0, false; i < len(data); i++ {
+		switch c := data[i]; {
+		case c == '"':
+			inString = !inString
+		case c == '\\':
+			i++
+		case c < ' ' && inString:
+			data[i] = 0xff
+		}
+	}
+	return data
 }
 
 // These constants estimate memory use, in bytes.
 const (
-	// valueCost is roughly what Go allocates for a value or a key, in addition to its text.
-	valueCost = 48
+	// ValueCost is roughly what Go allocates for a value or a key, in addition to its text.
+	ValueCost = 48
 	// ObjectCost is roughly what Go allocates for a map that is not empty.
 	ObjectCost = 320
 	// reserveStep is how much is built between two calls of reserve.
@@ -69,14 +97,18 @@ type decoder struct {
 func decode(data []byte, d *decoder, keep *Selection) (any, error) {
 	d.Decoder, d.data = decoders.Get().(*jsontext.Decoder), bytes.TrimPrefix(data, []byte("\ufeff"))
 	defer decoders.Put(d.Decoder)
-	d.Reset(bytes.NewBuffer(d.data))
+	if keep.isAll() {
+		d.Reset(bytes.NewBuffer(d.data))
+	} else { // the methods below look for these flaws in what they build
+		d.Reset(bytes.NewBuffer(d.data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	}
 	value, err := d.value(keep, true)
 	if err != nil {
 		return nil, describe(err)
 	}
 	end := d.InputOffset()
 	if _, err := d.ReadToken(); !errors.Is(err, io.EOF) {
-		return nil, fmt.Errorf("more data follows the JSON value at byte %d", end)
+		return nil, fmt.Errorf("%w: more data follows the JSON value at byte %d", ErrSyntax, end)
 	}
 	return value, d.pay(0)
 }
@@ -98,7 +130,7 @@ func (d *decoder) next(build bool) (jsontext.Token, error) {
 	if err != nil || token.Kind() == '}' {
 		return token, err
 	}
-	cost := valueCost + d.InputOffset() - start
+	cost := ValueCost + d.InputOffset() - start
 	if token.Kind() == '{' {
 		cost += ObjectCost
 	}
@@ -115,6 +147,7 @@ func (d *decoder) value(keep *Selection, build bool) (any, error) {
 	if kind := d.PeekKind(); build && d.shallow && d.StackDepth() > 0 && (kind == '{' || kind == '[') {
 		return d.raw()
 	}
+	start := d.InputOffset()
 	token, err := d.next(build)
 	if err != nil {
 		return nil, err
@@ -133,11 +166,26 @@ func (d *decoder) value(keep *Selection, build bool) (any, error) {
 	case !build, kind == 'n':
 		return nil, nil
 	case kind == '"':
-		return token.String(), nil
+		return d.text(token, start)
 	case kind == '0':
 		return json.Number(token.String()), nil
 	}
 	return token.Bool(), nil
+}
+
+// text returns the string that was just read, from an offset. The decoder has put U+FFFD in place
+// of anything invalid, so a string with that character is checked against its source.
+func (d *decoder) text(token jsontext.Token, start int64) (string, error) {
+	text := token.String()
+	if strings.Contains(text, "\ufffd") && !jsontext.Value(d.source(start)).IsValid() {
+		return "", fmt.Errorf("the string that ends at byte %d has invalid UTF-8 or a control character", d.InputOffset())
+	}
+	return text, nil
+}
+
+// source returns the text of the value that was just read, from an offset.
+func (d *decoder) source(start int64) []byte {
+	return bytes.TrimLeft(d.data[start:d.InputOffset()], ":, \t\r\n")
 }
 
 func (d *decoder) raw() (any, error) {
@@ -145,7 +193,7 @@ func (d *decoder) raw() (any, error) {
 	if _, err := d.value(nil, false); err != nil {
 		return nil, err
 	}
-	return Raw{bytes.TrimLeft(d.data[start:d.InputOffset()], ":, \t\r\n"), d.skipped - skipped}, nil
+	return Raw{d.source(start), d.skipped - skipped}, nil
 }
 
 func (d *decoder) object(keep *Selection, build bool) (any, error) {
@@ -154,6 +202,7 @@ func (d *decoder) object(keep *Selection, build bool) (any, error) {
 		object = Object{}
 	}
 	for members := 0; ; members++ {
+		start := d.InputOffset()
 		token, err := d.next(build && keep.isAll())
 		if err != nil || token.Kind() == '}' {
 			return object, err
@@ -163,9 +212,15 @@ func (d *decoder) object(keep *Selection, build bool) (any, error) {
 		}
 		var name string
 		if build {
-			name = token.String()
+			name, err = d.text(token, start)
 		}
-		below, selected := keep.member(name)
+		if _, again := object[name]; again && err == nil {
+			err = repeatedKey(name, d.InputOffset())
+		}
+		below, selected := keep.Member(name)
+		if selected && err != nil {
+			return nil, err
+		}
 		member, err := d.value(below, build && selected)
 		if err != nil {
 			return nil, err
@@ -177,7 +232,7 @@ func (d *decoder) object(keep *Selection, build bool) (any, error) {
 }
 
 func (d *decoder) list(keep *Selection, build bool) (any, error) {
-	list := []any{}
+	list, keep := []any{}, keep.Item()
 	for items := 1; d.PeekKind() != ']'; items++ {
 		item, err := d.value(keep, build)
 		if err != nil {
@@ -196,6 +251,10 @@ func (d *decoder) list(keep *Selection, build bool) (any, error) {
 	return list, nil
 }
 
+func repeatedKey(key string, offset int64) error {
+	return fmt.Errorf("the key %.80q is given twice, at byte %d", key, offset)
+}
+
 // describe rewords the decoder's errors for whoever wrote the document.
 func describe(err error) error {
 	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
@@ -203,9 +262,9 @@ func describe(err error) error {
 	case errors.Is(err, io.EOF):
 		return errors.New("the JSON document is empty")
 	case ok && errors.Is(err, jsontext.ErrDuplicateName):
-		return fmt.Errorf("the key %.80q is given twice, at byte %d", syntax.JSONPointer.LastToken(), syntax.ByteOffset)
+		return repeatedKey(syntax.JSONPointer.LastToken(), syntax.ByteOffset)
 	case ok:
-		return fmt.Errorf("invalid JSON at byte %d: %w", syntax.ByteOffset, syntax.Err)
+		return fmt.Errorf("%w at byte %d: %w", ErrSyntax, syntax.ByteOffset, syntax.Err)
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package exactjson_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -148,7 +149,22 @@ func FuzzNumberKeepsItsValue(f *testing.F) {
 	})
 }
 
+func TestAFlawMattersOnlyInASelectedPart(t *testing.T) {
+	keep := &exactjson.Selection{}
+	keep.Add("items", exactjson.Each, "id")
+	for _, flaw := range []string{`1, "K": 2`, "\"caf\xe9\"", `"\ud83d"`, "\"two\nlines\"", `{"a": 1, "a": 2}`} {
+		for key, refused := range map[string]bool{"note": false, "id": true} {
+			document := `{"items": [{"K": ` + flaw + `}], "K\ud83d": 1}`
+			part, err := exactjson.DecodePart([]byte(strings.ReplaceAll(document, "K", key)), exactjson.Generous, keep, nil)
+			if (err != nil) != refused || (!refused && string(exactjson.Encode(part)) != `{"items":[{}]}`) {
+				t.Errorf("%q under %s gives %v, %v", flaw, key, part, err)
+			}
+		}
+	}
+}
+
 func FuzzAPartSaysWhatTheWholeSays(f *testing.F) {
+	f.Add([]byte("{\"x\": \"\xff\n\", \"c\": \"\\ufffd\"}"))
 	f.Add([]byte(`{"a": [{"b": 1, "c": {"d": 2}}, 3, null], "c" : {"b": [ [], {} ]}, "e": "\u0061"}`))
 	f.Add([]byte(`{"x": {"k": 1, "k": 2}}`))
 	f.Add([]byte("\ufeff [ {} , [[[[[[1]]]]]] ]"))
@@ -160,8 +176,16 @@ func FuzzAPartSaysWhatTheWholeSays(f *testing.F) {
 		whole, err := exactjson.Decode(data, limits)
 		part, partErr := exactjson.DecodePart(data, limits, keep, nil)
 		top, topErr := exactjson.DecodeTop(data, limits)
-		if fmt.Sprint(err) != fmt.Sprint(partErr) || fmt.Sprint(err) != fmt.Sprint(topErr) {
+		if (err == nil && partErr != nil) || fmt.Sprint(err) != fmt.Sprint(topErr) {
 			t.Fatalf("the errors are %v, %v and %v", err, partErr, topErr)
+		}
+		if err != nil && partErr == nil { // the flaw is in a part that is not selected
+			// Whatever way a lenient parser reads the flaw, it must find the same selected values.
+			withoutControls := bytes.Map(func(r rune) rune { return max(r, ' ') }, bytes.TrimPrefix(data, []byte("\ufeff")))
+			if err := exactjson.Unmarshal(withoutControls, &whole); err != nil {
+				t.Fatalf("a document without a clear structure was read: %v", err)
+			}
+			top = whole
 		}
 		want, _ := keep.Cut(whole)
 		if got, _ := keep.Cut(part); !exactjson.Equal(got, want) || !exactjson.Equal(top, whole) {
