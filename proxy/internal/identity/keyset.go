@@ -104,9 +104,9 @@ func (k *issuerKeys) report(was, now keyState) {
 	if now.skipped != was.skipped && now.skipped != "" {
 		k.log.Warn("some of an issuer's keys are of a kind that is not supported, and are skipped", "keys", now.skipped)
 	}
-	switch {
-	case now.failure == was.failure:
-	case now.failure == "":
+	switch now.failure {
+	case was.failure:
+	case "":
 		k.log.Info("an issuer's keys can be read again")
 	default:
 		k.log.Error("an issuer's keys could not be refreshed; any keys that were read earlier stay in use", "error", now.failure)

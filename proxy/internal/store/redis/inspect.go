@@ -35,7 +35,7 @@ func (s *Store) inspect(ctx context.Context) error {
 	return err
 }
 
-var errEvicts = errors.New("Redis could evict a budget or the record of a sent write; set maxmemory-policy to noeviction")
+var errEvicts = errors.New("this Redis could evict a budget or the record of a sent write; set maxmemory-policy to noeviction")
 
 // evicting returns err if it is about the eviction policy, and nil otherwise.
 func evicting(err error) error {

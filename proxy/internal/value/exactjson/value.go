@@ -99,7 +99,7 @@ func Lookup(value any, path ...string) (any, bool) {
 
 // Kind names a value's JSON type, for messages that must not repeat the value.
 func Kind(value any) string {
-	switch value.(type) {
+	switch value := value.(type) {
 	case nil:
 		return "null"
 	case bool:
@@ -113,7 +113,7 @@ func Kind(value any) string {
 	case Object:
 		return "an object"
 	case Raw:
-		return Kind(value.(Raw).Open())
+		return Kind(value.Open())
 	}
 	return fmt.Sprintf("a %T", value)
 }
