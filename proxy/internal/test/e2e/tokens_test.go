@@ -37,7 +37,7 @@ func TestBadTokensReachNeitherTheShopNorTheAudit(t *testing.T) {
 		{demo.NewLogin(g.Login.Issuer()).Token(demo.Alice, demo.TokenClaims{"azp": gatewaytest.DirectAgent}), "signature"},
 		{with("exp", g.Now().Add(-time.Minute).Unix()), "expired"},
 		{with("exp", nil), "expiry"},
-		{with("nbf", g.Now().Add(time.Hour).Unix()), "time has not come"},
+		{with("nbf", g.Now().Add(time.Hour).Unix()), "not valid yet"},
 		{with("iss", "https://elsewhere.example"), "issuer"},
 		{with("iss", "urn:countersign:test"), "key"},
 		{with("aud", "another-api"), "audience"},
