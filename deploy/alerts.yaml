@@ -62,6 +62,27 @@ groups:
         annotations:
           summary: "Replicas have loaded different versions of the {{ $labels.folder }} folder."
 
+      - alert: CountersignCredentialFailing
+        expr: max by (job, upstream, tenant, credential) (countersign_upstream_credential_failing) == 1
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "The gateway's {{ $labels.credential }} at {{ $labels.upstream }} does not work. The console and the log say why."
+
+      - alert: CountersignBreakerOpen
+        expr: max by (job, upstream, tenant) (countersign_upstream_breaker_open) == 1
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "Writes to {{ $labels.upstream }} stay queued, because several in a row had an unknown outcome."
+
+      - alert: CountersignUpstreamChanged
+        expr: max by (job, upstream, tenant) (countersign_upstream_header_unexpected) == 1
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.upstream }} answers with a header that differs from expect_headers, such as another API version."
+
       - alert: CountersignPolicyPinned
         expr: max by (job) (countersign_policy_pinned) == 1
         for: 24h

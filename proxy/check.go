@@ -1,6 +1,14 @@
 package proxy
 
-import "countersign/proxy/internal/authoring/lint"
+import (
+	"cmp"
+	"context"
+
+	"countersign/proxy/internal/authoring/lint"
+	"countersign/proxy/internal/authoring/live"
+	"countersign/proxy/internal/config"
+	"countersign/proxy/internal/policy/catalog"
+)
 
 // Review lists the mistakes and warnings in a gateway's files, and its exposure.
 type Review = lint.Report
@@ -13,3 +21,26 @@ func Check(file, dir string) (*Review, error) { return lint.Check(file, dir, "")
 // reports each guard that was dropped without being listed under `removed`. That is a mistake in a
 // version 2 folder, and a warning otherwise.
 func CheckAgainst(file, dir, old string) (*Review, error) { return lint.Check(file, dir, old) }
+
+// LiveQuery says which resources CheckLive fetches, and for whom.
+type LiveQuery = live.Query
+
+// LiveResource names one of those resources.
+type LiveResource = live.Resource
+
+// LiveReport is what the upstreams answered to CheckLive.
+type LiveReport = live.Report
+
+// CheckLive logs in to each upstream, and fetches the resources that the query names. It needs the
+// upstreams' secrets, and never sends a write. If dir is not "", it replaces the configured policy folder.
+func CheckLive(ctx context.Context, file, dir string, q LiveQuery) (*LiveReport, error) {
+	c, err := config.Load(file)
+	if err != nil {
+		return nil, err
+	}
+	folder, err := catalog.Open(catalog.Under(c, cmp.Or(dir, c.Policy)))
+	if err != nil {
+		return nil, err
+	}
+	return live.Check(ctx, c, folder, q)
+}

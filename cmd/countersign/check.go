@@ -16,15 +16,22 @@ import (
 func checkCommand() *cobra.Command {
 	var strict bool
 	var against string
+	var live liveCheck
 	cmd := &cobra.Command{
 		Use:   "check [DIR]",
 		Short: "Find the mistakes in the configuration and the policy, and show the exposure",
 		Long: `Check the config file and its policy folders. This needs no network and no secrets.
 With DIR, check that folder instead. The config file is then optional.
 
+With --live, also log in to each upstream with its real secrets. Add --resource order=1042 to
+fetch that order and see its facts, or why there are none. Nothing is ever written.
+
 To accept a warning, put "# accept: KIND" and your reason on its line or just above.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := live.parse(); err != nil {
+				return err
+			}
 			file, dir := fileAndFolder(cmd, args)
 			review, err := proxy.CheckAgainst(file, dir, against)
 			if err != nil {
@@ -36,23 +43,33 @@ To accept a warning, put "# accept: KIND" and your reason on its line or just ab
 			for _, warning := range review.Warnings {
 				cmd.Printf("%s: warning: %s\n", warning.Pos, warning.Message)
 			}
-			summary := counted(len(review.Mistakes), "mistake") + ", " + counted(len(review.Warnings), "warning") + "."
-			if len(review.Mistakes) > 0 {
-				return errors.New(summary)
+			warnings := len(review.Warnings)
+			summary := func() string {
+				return counted(len(review.Mistakes), "mistake") + ", " + counted(warnings, "warning") + "."
 			}
-			if len(review.Warnings) > 0 {
+			if len(review.Mistakes) > 0 {
+				return errors.New(summary())
+			}
+			if warnings > 0 {
 				cmd.Println()
 			}
 			printExposure(cmd, review)
-			if strict && len(review.Warnings) > 0 {
-				return errors.New(summary)
+			if live.wanted {
+				more, err := live.run(cmd, dir)
+				if warnings += more; err != nil {
+					return err
+				}
 			}
-			cmd.Println(summary)
+			if strict && warnings > 0 {
+				return errors.New(summary())
+			}
+			cmd.Println(summary())
 			return nil
 		},
 	}
 	cmd.Flags().StringVar(&against, "against", "", "also report guards that this older `folder` has and the policy drops")
 	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
+	live.addFlags(cmd)
 	return cmd
 }
 

@@ -92,6 +92,7 @@ func printOperation(w io.Writer, op *proxy.Operation) error {
 	s.field("Task", op.Task)
 	s.field("Policy", op.Policy+", granted by "+strings.Join(op.Grants, ", "))
 	s.field("Reference", op.Reference)
+	s.field("Provider said", cmp.Or(op.UpstreamReason, op.UpstreamReply))
 	if op.State.Unsent() {
 		s.field("Not before", moment(op.NotBefore))
 		s.field("Expires", moment(op.ExpiresAt))

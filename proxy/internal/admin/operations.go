@@ -27,10 +27,20 @@ var errNoOperation = problem.New(problem.NotFound, "There is no such operation."
 // Sees reports whether the person may view an operation. Operators, auditors and people with a role
 // that can approve it may do so. The requester may too, if the operation has ever been held.
 func (s *Actor) Sees(op *operation.Operation) bool {
-	if s.Reach() == store.AnyTenant {
-		return true
+	return s.seesAsStaff(op) || (op.WasHeld && s.User == op.Caller.User)
+}
+
+func (s *Actor) seesAsStaff(op *operation.Operation) bool {
+	return s.Reach() == store.AnyTenant || (s.Tenant == op.Caller.Tenant && (s.Has(Operator, Auditor) || s.Has(op.Roles...)))
+}
+
+// redact keeps the upstream's raw reply from a person who is only the requester. Nobody has chosen
+// what is in it, so it could be about someone else.
+func (s *Actor) redact(op *operation.Operation) *operation.Operation {
+	if !s.seesAsStaff(op) {
+		op.UpstreamReply = ""
 	}
-	return s.Tenant == op.Caller.Tenant && (s.Has(Operator, Auditor) || s.Has(op.Roles...) || (op.WasHeld && s.User == op.Caller.User))
+	return op
 }
 
 func (s *Actor) find(ctx context.Context, id string) (*ledger.Entry, error) {
@@ -50,7 +60,7 @@ func (s *Actor) Operation(ctx context.Context, id string) (*operation.Operation,
 	if !s.Sees(e.Op) {
 		return nil, errNoOperation
 	}
-	return e.Op, nil
+	return s.redact(e.Op), nil
 }
 
 // Filter selects operations. Its zero value selects all that the person may see.
@@ -86,7 +96,7 @@ func (s *Actor) Operations(ctx context.Context, f Filter) (Page, error) {
 				break
 			}
 			if page.Next = ""; s.matches(f, op) {
-				page.Operations = append(page.Operations, op)
+				page.Operations = append(page.Operations, s.redact(op))
 			}
 		}
 		if f.From = page.Next; len(merged) == 0 || page.Next == "" || len(page.Operations) == limit {
@@ -180,5 +190,5 @@ func (s *Actor) act(
 	if err != nil {
 		return nil, s.refuse(ctx, s.Sign(e.Op.Record(event), action, ""), err)
 	}
-	return e.Op, nil
+	return s.redact(e.Op), nil
 }

@@ -108,13 +108,14 @@ type Record struct {
 	InForce       *Ruling  `json:"in_force,omitempty"` // in a Shadow record, the ruling of the policy in force
 
 	// The operation, after the change that this record describes.
-	Operation string          `json:"operation_id,omitempty"`
-	Revision  int             `json:"revision,omitempty"`
-	Digest    string          `json:"digest,omitempty"`
-	State     string          `json:"state,omitempty"`
-	Approvers []identity.User `json:"approvers,omitempty"`
-	Status    int             `json:"upstream_status,omitempty"`
-	Reference string          `json:"reference,omitempty"`
+	Operation      string          `json:"operation_id,omitempty"`
+	Revision       int             `json:"revision,omitempty"`
+	Digest         string          `json:"digest,omitempty"`
+	State          string          `json:"state,omitempty"`
+	Approvers      []identity.User `json:"approvers,omitempty"`
+	Status         int             `json:"upstream_status,omitempty"`
+	Reference      string          `json:"reference,omitempty"`
+	UpstreamReason string          `json:"upstream_reason,omitempty"` // masked: the upstream's reason, or the start of its reply
 
 	// What a person did, and to what.
 	Actor   *identity.User    `json:"actor,omitempty"`

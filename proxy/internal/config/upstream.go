@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"net/http"
-	"slices"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -15,6 +14,10 @@ import (
 const (
 	defaultTimeout = 10 * time.Second
 	maxTimeout     = 2 * time.Minute
+
+	defaultBreakerAfter = 5
+	defaultBreakerRetry = 30 * time.Second
+	maxBreakerRetry     = time.Hour
 )
 
 // Upstream is an API behind the gateway.
@@ -23,6 +26,18 @@ type Upstream struct {
 	Timeout time.Duration      `yaml:"timeout"`
 	TLS     *ClientTLS         `yaml:"tls"`
 	Tenants map[string]Account `yaml:"tenants"` // after loading, each includes the settings that it inherits
+
+	Identity *struct {
+		Header string `yaml:"header,required"`
+	} `yaml:"identity"`
+	Breaker       Breaker           `yaml:"breaker"`
+	ExpectHeaders map[string]string `yaml:"expect_headers"` // a reply with another value in one of these raises a warning
+}
+
+// Breaker says when to stop sending writes to an account whose replies leave their outcomes unknown.
+type Breaker struct {
+	After int           `yaml:"after"` // unknown outcomes in a row; 0 turns the breaker off
+	Retry time.Duration `yaml:"retry"` // the pause between two trial writes while it is open
 }
 
 // Account says where one tenant's requests are sent, and with which credentials.
@@ -47,13 +62,19 @@ type Auth struct {
 		Name  string  `yaml:"name,required"`
 		Value *Secret `yaml:"value,required"`
 	} `yaml:"header"`
-	OAuth2 *struct {
-		TokenURL     string   `yaml:"token_url,required"`
-		ClientID     Name     `yaml:"client_id,required"`
-		ClientSecret *Secret  `yaml:"client_secret,required"`
-		Scopes       []string `yaml:"scopes"`
-		Header       string   `yaml:"header"` // a header for the token alone, if the API accepts no bearer token
-	} `yaml:"oauth2"`
+	OAuth2  *OAuth2  `yaml:"oauth2"`
+	Session *Session `yaml:"session"`
+}
+
+// OAuth2 says how to get an access token: the client's own, or with PerUser one for each user (RFC 7523).
+type OAuth2 struct {
+	TokenURL     string   `yaml:"token_url,required"`
+	ClientID     Name     `yaml:"client_id,required"`
+	ClientSecret *Secret  `yaml:"client_secret,required"`
+	Scopes       []string `yaml:"scopes"`
+	Header       string   `yaml:"header"` // a header for the token alone, if the API accepts no bearer token
+	PerUser      bool     `yaml:"per_user"`
+	Audience     string   `yaml:"assertion_audience"` // the `aud` of a PerUser assertion, if it is not the TokenURL
 }
 
 // Webhook says how to verify a provider's events, and which account at the provider they must come
@@ -69,6 +90,10 @@ func (c *Config) checkUpstream(u *Upstream) {
 	if u.Timeout > maxTimeout {
 		u.At.Key("timeout").Errorf("must be at most %s", maxTimeout)
 	}
+	u.Breaker.check(u.At.Key("breaker"))
+	if u.Identity != nil && u.Identity.Header != "" {
+		CheckHeaderName(u.At.Key("identity").Key("header"), u.Identity.Header)
+	}
 	c.checkClientTLS(u.At.Key("tls"), u.TLS)
 	c.checkAccount(&u.Account)
 	if u.Tenants == nil {
@@ -83,6 +108,15 @@ func (c *Config) checkUpstream(u *Upstream) {
 			account.At.Key("webhook").Errorf(`tenants that share a webhook secret each need an "account", to tell their events apart`)
 		}
 		u.Tenants[tenant] = account
+	}
+}
+
+func (b *Breaker) check(at *yamlfile.Node) {
+	if !at.Key("after").Present() {
+		b.After = defaultBreakerAfter
+	}
+	if b.Retry = cmp.Or(b.Retry, defaultBreakerRetry); b.Retry > maxBreakerRetry {
+		at.Key("retry").Errorf("must be at most %s", maxBreakerRetry)
 	}
 }
 
@@ -103,20 +137,6 @@ func (c *Config) checkAccount(a *Account) {
 	if a.Webhook != nil {
 		a.At.Key("webhook").Key("verify").OneOf("stripe", "shopify", "woocommerce", "standard")
 		c.registerSecrets(a.Webhook.Secret)
-	}
-}
-
-// CheckHeaderName reports a mistake if the name is not one that the config file or tools.yaml may
-// set on an upstream request.
-func CheckHeaderName(at *yamlfile.Node, name string) {
-	transport := []string{"Host", "Content-Length", "Transfer-Encoding", "Connection", "Upgrade", "Accept-Encoding"}
-	switch canonical := http.CanonicalHeaderKey(name); {
-	case !httpguts.ValidHeaderFieldName(name):
-		at.Errorf("%q is not a header name", name)
-	case canonical == "Authorization":
-		at.Errorf(`credentials belong under the upstream's "auth", as secrets`)
-	case slices.Contains(transport, canonical):
-		at.Errorf("the gateway sets this header itself")
 	}
 }
 
@@ -153,8 +173,10 @@ func (c *Config) checkAuth(a *Auth) {
 		ways++
 	}
 	switch {
-	case ways != 1 || (a.Bearer == nil && a.Basic == nil && a.Header == nil && a.OAuth2 == nil):
-		a.At.Errorf("give exactly one of bearer, basic, header and oauth2")
+	case ways != 1 || (a.Bearer == nil && a.Basic == nil && a.Header == nil && a.OAuth2 == nil && a.Session == nil):
+		a.At.Errorf("give exactly one of bearer, basic, header, oauth2 and session")
+	case a.Session != nil:
+		c.checkSession(a.Session)
 	case a.Basic != nil:
 		if a.Basic.User.secret == nil && a.Basic.Password == nil {
 			a.At.Key("basic").Errorf(`without a password, "user" is the credential; give it as {env: NAME} or {file: PATH}`)
@@ -169,6 +191,9 @@ func (c *Config) checkAuth(a *Auth) {
 		checkURL(a.At.Key("oauth2").Key("token_url"), a.OAuth2.TokenURL)
 		if name := a.OAuth2.Header; name != "" && !httpguts.ValidHeaderFieldName(name) {
 			a.At.Key("oauth2").Key("header").Errorf("%q is not a header name", name)
+		}
+		if a.OAuth2.Audience != "" && !a.OAuth2.PerUser {
+			a.At.Key("oauth2").Key("assertion_audience").Errorf(`this needs "per_user: true"`)
 		}
 		c.registerSecrets(a.OAuth2.ClientID.secret, a.OAuth2.ClientSecret)
 	default:

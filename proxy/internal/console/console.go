@@ -38,6 +38,7 @@ func New(d *admin.Service, verifier *identity.Verifier, log *slog.Logger) *Conso
 	c.API("POST /api/v1/operations/{id}/resolve", resolve)
 	c.API("GET /api/v1/events", listEvents)
 	c.API("POST /api/v1/events/{id}/dismiss", dismissEvent)
+	c.API("GET /api/v1/upstreams", listTroubles)
 	c.API("GET /api/v1/pauses", listPauses)
 	c.API("PUT /api/v1/pauses/{what}", setPause((*admin.Actor).Pause))
 	c.API("DELETE /api/v1/pauses/{what}", setPause((*admin.Actor).Resume))

@@ -11,6 +11,11 @@ import (
 	"countersign/proxy/internal/value/problem"
 )
 
+func listTroubles(r *http.Request, actor *admin.Actor) (any, error) {
+	troubles, err := actor.Troubles(r.Context())
+	return map[string][]ledger.Trouble{"troubles": troubles}, err
+}
+
 func listPauses(r *http.Request, actor *admin.Actor) (any, error) {
 	pauses, err := actor.Pauses(r.Context())
 	return map[string][]ledger.Pause{"pauses": pauses}, err

@@ -48,6 +48,9 @@ type Operation struct {
 	Result    any                  `json:"result"`
 	Reference string               `json:"reference,omitempty"`
 
+	UpstreamReason string `json:"upstream_reason,omitempty"`
+	UpstreamReply  string `json:"upstream_reply,omitempty"`
+
 	CreatedAt time.Time         `json:"created_at"`
 	ExpiresAt time.Time         `json:"expires_at"`
 	NotBefore time.Time         `json:"not_before,omitzero"`
@@ -92,6 +95,7 @@ func show(op *operation.Operation, err error) (*Operation, error) {
 		Request: Request{op.Request.Method, op.Request.URL(), op.Request.Header, op.Request.Body}, Policy: op.Policy, Grants: op.Grants,
 		Holds: []Hold{}, Approvals: append([]operation.Approval{}, op.Approvals...), Result: op.Result, Reference: op.Reference,
 		CreatedAt: op.CreatedAt, ExpiresAt: op.ExpiresAt, NotBefore: op.NotBefore, Timeline: op.Timeline,
+		UpstreamReason: op.UpstreamReason, UpstreamReply: op.UpstreamReply,
 	}
 	for _, h := range op.Holds {
 		hold := Hold{Reason: h.Reason, Role: h.Role, Self: h.Self, Count: h.Count, Given: op.Given(h)}

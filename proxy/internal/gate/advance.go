@@ -31,7 +31,7 @@ func (g *Gate) Advance(ctx context.Context, ref store.Ref) error {
 		case op.Due.IsZero() || now.Before(op.Due):
 			return nil
 		case op.Claimed:
-			_, err = g.Ledger.Change(ctx, e, abandon)
+			_, err = g.Ledger.Change(ctx, e, g.abandon)
 		case op.AwaitsLookup():
 			err = g.recoverRestored(ctx, e)
 		case op.State.Unsent() && !now.Before(op.ExpiresAt) && op.Restored != nil:
@@ -47,9 +47,9 @@ func (g *Gate) Advance(ctx context.Context, ref store.Ref) error {
 	})
 }
 
-func abandon(tx *ledger.Tx, op *operation.Operation) error {
+func (g *Gate) abandon(tx *ledger.Tx, op *operation.Operation) error {
 	op.Abandon(tx.Now())
-	tx.Record(observation(op, "deadline", operation.Observation{Verdict: operation.SeenUnknown, Note: "the sender did not report back"}))
+	tx.Record(g.observation(op, "deadline", operation.Observation{Verdict: operation.SeenUnknown, Note: "the sender did not report back"}))
 	return nil
 }
 
@@ -80,9 +80,12 @@ func (g *Gate) dispatch(ctx context.Context, e *ledger.Entry, turn *turn) error 
 		_, err = g.postpone(ctx, e, waitPaused)
 		return err
 	}
+	if waiting, err := g.awaitBreaker(ctx, e); waiting || err != nil {
+		return err
+	}
 	a := s.newAttempt(&job{recheck: true, turn: turn}, names[0])
-	placed, found, err := a.recheck(ctx, e)
-	if asRefusal(err) != nil || (err == nil && placed.Op.State != operation.Queued) { // one that stays queued will be decided again
+	write, found, err := a.recheck(ctx, e)
+	if asRefusal(err) != nil || (err == nil && write.Op.State != operation.Queued) { // one that stays queued will be decided again
 		defer a.shadow(ctx, found, names[0], op.ID, op.Args)
 	}
 	switch r := asRefusal(err); {
@@ -96,38 +99,55 @@ func (g *Gate) dispatch(ctx context.Context, e *ledger.Entry, turn *turn) error 
 		_, err = g.postpone(ctx, e, string(problem.UpstreamUnavailable))
 	case r != nil:
 		err = a.invalidate(ctx, e, found, r)
-	case err == nil && placed.Op.Claimed:
-		g.send(ctx, placed, a.tool)
+	case err == nil && write.Op.Claimed:
+		g.send(ctx, write, a.tool)
 	}
 	return err
 }
 
+// awaitBreaker postpones an operation that its breaker keeps back, before any facts are loaded from the failing upstream.
+func (g *Gate) awaitBreaker(ctx context.Context, e *ledger.Entry) (waiting bool, err error) {
+	b, err := g.breakerFor(ctx, e.Op, e.Op.Request.Upstream)
+	if err != nil {
+		return false, err
+	}
+	until := b.notBefore()
+	if until.IsZero() {
+		return false, nil
+	}
+	_, err = g.Ledger.Change(ctx, e, func(tx *ledger.Tx, op *operation.Operation) error {
+		op.PostponeUntil(waitBreaker, until, tx.Now())
+		return nil
+	})
+	return true, err
+}
+
 // recheck takes a queued operation along the same stages as a new call, up to the claim.
-func (a *attempt) recheck(ctx context.Context, e *ledger.Entry) (*ledger.Entry, *findings, error) {
+func (a *attempt) recheck(ctx context.Context, e *ledger.Entry) (placed, *findings, error) {
 	switch {
 	case !a.gate.Verifier.Knows(a.Caller) || e.Op.Environment != a.gate.Config.Environment:
-		return nil, &findings{}, unexplained("no_longer_trusted", errors.New("its issuer, agent or environment is no longer in the config file"))
+		return placed{}, &findings{}, unexplained("no_longer_trusted", errors.New("its issuer, agent or environment is no longer in the config file"))
 	case a.tool != nil && a.tool.Risk == catalog.Read:
-		return nil, &findings{}, unexplained("no_longer_a_write", nil)
+		return placed{}, &findings{}, unexplained("no_longer_a_write", nil)
 	}
 	args, err := a.cleanArguments(ctx, e.Op.Args)
 	if err != nil {
-		return nil, a.refusedForArguments(args, err), err
+		return placed{}, a.refusedForArguments(args, err), err
 	}
 	args.stripped = e.Op.Stripped
 	found, err := a.loadAndDecide(ctx, args, guards{})
 	if err != nil {
-		return nil, found, err
+		return placed{}, found, err
 	}
 	revived, presumed, err := a.findRevived(ctx, e.Op.Replaces)
 	if revived != nil {
 		err = explained(fmt.Errorf("%s did the same, and has not failed after all", revived.Op.ID), string(problem.Duplicate))
 	}
 	if err != nil {
-		return nil, found, err
+		return placed{}, found, err
 	}
-	placed, err := a.place(ctx, e, found, dedupeKeys{replaced: presumed})
-	return placed, found, err
+	write, err := a.place(ctx, e, found, dedupeKeys{replaced: presumed})
+	return write, found, err
 }
 
 func (a *attempt) invalidate(ctx context.Context, e *ledger.Entry, found *findings, r *refusal) error {

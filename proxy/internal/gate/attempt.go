@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"countersign/proxy/internal/audit"
+	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/value/exactjson"
@@ -58,6 +59,10 @@ func (f *findings) roots() exactjson.Object {
 }
 
 func (s *Session) now() time.Time { return s.gate.Ledger.Now() }
+
+func (a *attempt) purpose() identity.Purpose {
+	return identity.Purpose{Caller: a.Caller, Tool: a.tool.Name}
+}
 
 // use describes the call in the terms that limits count it by.
 func (a *attempt) use(found *findings) operation.Use {

@@ -98,16 +98,16 @@ func (a *attempt) run(ctx context.Context, call Call) (reply Reply, found *findi
 	// Hold the write, queue it, or claim it.
 	op := operation.New(a.Caller, a.tool.Rules, a.gate.Config.Environment, a.RequestID, a.now())
 	op.Stripped = args.stripped
-	e, err := a.place(ctx, ledger.NewEntry(op), found, keys)
+	write, err := a.place(ctx, ledger.NewEntry(op), found, keys)
 	if err != nil {
 		return Reply{}, found, a.unlessOvertaken(ctx, keys, err)
 	}
 
 	// Send it once, and store what was observed.
-	if e.Op.Claimed {
-		e = a.gate.send(ctx, e, a.tool)
+	if write.Op.Claimed {
+		write.Entry = a.gate.send(ctx, write, a.tool)
 	}
-	reply, err = a.replyWith(e.Op)
+	reply, err = a.replyWith(write.Op)
 	return reply, found, err
 }
 

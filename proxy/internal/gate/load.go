@@ -167,14 +167,15 @@ func (a *attempt) fetchAll(ctx context.Context, principal exactjson.Object, fetc
 
 func (a *attempt) fetchOne(ctx context.Context, principal exactjson.Object, f *fetch) (err error) {
 	roots := exactjson.Object{"id": f.id, "principal": principal}
-	request, _, err := a.gate.build(&f.load.Resource.Fetch, roots, a.Caller.Tenant)
+	request, _, err := f.load.Resource.Fetch.BuildFor(a.gate.Upstreams, a.Caller.Tenant, roots)
 	if err != nil {
 		return err
 	}
+	how := f.load.Resource.Fetch.Handling(a.purpose(), roots, f.load.Used)
 	if a.recording == nil {
-		f.reply, err = a.gate.Upstreams.Read(ctx, a.Caller.Tenant, request, f.load.Used)
+		f.reply, err = a.gate.Upstreams.Read(ctx, request, how)
 	} else {
-		f.reply, err = a.recording.read(ctx, a.gate.Upstreams, a.Caller.Tenant, request)
+		f.reply, err = a.recording.read(ctx, a.gate.Upstreams, request, how)
 	}
 	if large, ok := errors.AsType[*upstream.TooLargeError](err); ok && large.OK() {
 		return err // the size depends on the resource's content, and does not mean that the upstream is failing
@@ -225,19 +226,6 @@ func collect(load *catalog.Load, fetches []*fetch) (value any, reply readReply) 
 		return all[0], readReply{reply.status, bodies[0]}
 	}
 	return all, readReply{reply.status, bodies}
-}
-
-// build makes a request and addresses it to the tenant's account at the upstream.
-func (g *Gate) build(r *catalog.Request, roots exactjson.Object, tenant string) (*upstream.Request, upstream.Destination, error) {
-	destination, err := g.Upstreams.Destination(r.Upstream, tenant)
-	if err != nil {
-		return nil, destination, err
-	}
-	request, err := r.Build(roots)
-	if err == nil {
-		destination.Address(request)
-	}
-	return request, destination, err
 }
 
 // resourcesIn returns the ids of the resources among a tool's facts, by kind.

@@ -15,7 +15,7 @@ import (
 
 // read answers an allowed call that changes nothing. A read cannot wait for a
 // person, so anything that would hold a write refuses a read.
-func (a *attempt) read(ctx context.Context, found *findings) (_ Reply, err error) {
+func (a *attempt) read(ctx context.Context, found *findings) (Reply, error) {
 	if len(found.holds) > 0 {
 		return Reply{}, explained(nil, operation.Reasons(found.holds)...)
 	}
@@ -27,14 +27,11 @@ func (a *attempt) read(ctx context.Context, found *findings) (_ Reply, err error
 			return Reply{}, err
 		}
 	}
-	reply := found.lastReply
-	if a.tool.Send != nil {
-		if reply, err = a.sendRead(ctx, found); err != nil {
-			return Reply{}, err
-		}
+	result, status, err := a.resultOfRead(ctx, found)
+	if err != nil {
+		return Reply{}, err
 	}
 
-	result := a.tool.Reply.Cut(reply.body)
 	tx := a.gate.Ledger.Begin(a.Caller.Tenant)
 	var limits []operation.Limit
 	if prepaid {
@@ -44,11 +41,11 @@ func (a *attempt) read(ctx context.Context, found *findings) (_ Reply, err error
 		limits = a.chargeRead(tx, found, a.size(result))
 	}
 	record := tx.Record(a.record(found))
-	record.Verdict, record.Status = audit.Allow, reply.status
+	record.Verdict, record.Status = audit.Allow, status
 	if err := commitRead(ctx, tx, limits); err != nil {
 		return Reply{}, err
 	}
-	return Reply{Status: finalStatus(reply.status), Result: result}, nil
+	return Reply{Status: finalStatus(status), Result: result}, nil
 }
 
 // size returns how many bytes a result adds to the caller's task.
@@ -76,25 +73,29 @@ func commitRead(ctx context.Context, tx *ledger.Tx, limits []operation.Limit) er
 	return err
 }
 
-func (a *attempt) sendRead(ctx context.Context, found *findings) (readReply, error) {
+// resultOfRead returns what the agent may see of the reply to the tool's `send`, or else to its last load.
+func (a *attempt) resultOfRead(ctx context.Context, found *findings) (result any, status int, err error) {
+	if a.tool.Send == nil {
+		return a.tool.Reply.Cut(found.lastReply.body), found.lastReply.status, nil
+	}
 	roots := found.roots()
 	roots["now"] = exactjson.Int(a.now().UnixNano())
-	request, _, err := a.gate.build(a.tool.Send, roots, a.Caller.Tenant)
+	request, _, err := a.tool.Send.BuildFor(a.gate.Upstreams, a.Caller.Tenant, roots)
 	if err != nil {
-		return readReply{}, unbuildable(err)
+		return nil, 0, unbuildable(err)
 	}
 	began := time.Now()
-	reply, err := a.gate.Upstreams.Read(ctx, a.Caller.Tenant, request, a.tool.Send.Used)
+	reply, err := a.gate.Upstreams.Read(ctx, request, a.tool.Send.Handling(a.purpose(), roots, a.tool.Send.Used))
 	a.job.upstreamCalls++
 	a.job.timings.Upstream += time.Since(began)
 	if err == nil {
-		err = a.tool.Send.Check(roots, reply)
+		result, err = a.tool.Result(roots, reply)
 	}
 	switch {
 	case errors.Is(err, catalog.ErrMissing):
-		return readReply{}, unexplained(string(problem.NotFound), nil)
+		return nil, 0, unexplained(string(problem.NotFound), nil)
 	case err != nil:
-		return readReply{}, upstreamUnavailable(err)
+		return nil, 0, upstreamUnavailable(err)
 	}
-	return readReply{reply.Status, reply.Body}, nil
+	return result, reply.Status, nil
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"countersign/proxy/internal/audit"
+	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/policy/catalog"
@@ -44,7 +45,7 @@ func (g *Gate) reconcile(ctx context.Context, e *ledger.Entry) error {
 	}
 	e, err = g.Ledger.Change(ctx, e, func(tx *ledger.Tx, op *operation.Operation) error {
 		if op.Saw(seen, tx.Now()); looks {
-			tx.Record(observation(op, "lookup", seen))
+			tx.Record(g.observation(op, "lookup", seen))
 		} else if lookup == nil && !op.CanResend(destination.Timeout, tx.Now()) {
 			op.Park()
 		}
@@ -74,7 +75,7 @@ func (g *Gate) lookUp(ctx context.Context, op *operation.Operation, tool *catalo
 	if err != nil {
 		return operation.Observation{Verdict: operation.SeenUnknown, Note: err.Error()}
 	}
-	reply, err := g.Upstreams.Read(ctx, op.Caller.Tenant, request, lookup.Used)
+	reply, err := g.Upstreams.Read(ctx, request, lookup.Handling(identity.Purpose{Caller: &op.Caller, Tool: op.Tool}, roots, lookup.Used))
 	if err != nil {
 		return operation.Observation{Verdict: operation.SeenUnknown, Note: err.Error()}
 	}
@@ -92,7 +93,7 @@ func (g *Gate) lookupOf(op *operation.Operation, lookup *catalog.Lookup, roots e
 		return nil, errors.New("it was sent in another environment")
 	}
 	if lookup.Upstream != op.Request.Upstream {
-		request, _, err := g.build(&lookup.Request, roots, op.Caller.Tenant)
+		request, _, err := lookup.BuildFor(g.Upstreams, op.Caller.Tenant, roots)
 		return request, err
 	}
 	request, err := lookup.Build(roots)
@@ -125,7 +126,7 @@ func (g *Gate) resend(ctx context.Context, e *ledger.Entry, tool *catalog.Tool, 
 		return nil
 	})
 	if err == nil {
-		g.send(ctx, claimed, tool)
+		g.send(ctx, placed{Entry: claimed}, tool)
 	}
 	if _, full := errors.AsType[*store.FullError](err); full || errors.Is(err, ledger.ErrBusy) {
 		return nil

@@ -45,7 +45,7 @@ func (g *Gate) recoverRestored(ctx context.Context, e *ledger.Entry) error {
 		case seen.Search == operation.Incomplete || !op.LookAgain(seen.RetryAt, tx.Now()):
 			return askPerson(tx, op, tool)
 		}
-		tx.Record(observation(op, "lookup", seen))
+		tx.Record(g.observation(op, "lookup", seen))
 		return nil
 	})
 	return err
@@ -68,7 +68,7 @@ func (g *Gate) giveUpRestored(ctx context.Context, e *ledger.Entry) error {
 		seen := operation.Observation{Verdict: operation.SeenUnknown, Note: "nobody decided whether it was sent after the backup was made"}
 		op.MayHaveBeenSent(seen, tx.Now())
 		tx.Charge(op, op.Owed(tool.Rules, tx.Now())...)
-		tx.Record(observation(op, "deadline", seen))
+		tx.Record(g.observation(op, "deadline", seen))
 		return nil
 	})
 	return err

@@ -1,11 +1,13 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"countersign/proxy/internal/audit"
+	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/policy/catalog"
@@ -23,11 +25,14 @@ const (
 // send sends the stored request of an operation that this process has just claimed, and stores the
 // outcome. It carries on if the caller hangs up. If the outcome cannot be stored, it returns the
 // operation as the store last had it.
-func (g *Gate) send(ctx context.Context, e *ledger.Entry, tool *catalog.Tool) *ledger.Entry {
-	ctx = context.WithoutCancel(ctx)
+func (g *Gate) send(ctx context.Context, claimed placed, tool *catalog.Tool) *ledger.Entry {
+	ctx, e := context.WithoutCancel(ctx), claimed.Entry
 	attempt, began := e.Op.SendAttempts, time.Now()
 	seen := g.deliver(ctx, e.Op, tool)
 	took := time.Since(began)
+	if claimed.breaker != nil { // a resend has none, because it cannot add an unknown operation
+		defer claimed.breaker.report(ctx, seen.Verdict)
+	}
 
 	corrected := false
 	observe := func(tx *ledger.Tx, op *operation.Operation) error {
@@ -36,7 +41,7 @@ func (g *Gate) send(ctx context.Context, e *ledger.Entry, tool *catalog.Tool) *l
 			source = audit.Correction
 			tx.Charge(op, op.Owed(tool.Rules, tx.Now())...)
 		}
-		tx.Record(observation(op, source, seen)).Timings.Upstream = took
+		tx.Record(g.observation(op, source, seen)).Timings.Upstream = took
 		if op.Caller.Task != nil && seen.Result != nil {
 			// The write has happened, so its result is counted even if that exceeds the limit.
 			use, size := operation.Use{Caller: &op.Caller, Now: tx.Now()}, int64(len(exactjson.Encode(seen.Result)))
@@ -68,15 +73,16 @@ func (g *Gate) send(ctx context.Context, e *ledger.Entry, tool *catalog.Tool) *l
 func (g *Gate) deliver(ctx context.Context, op *operation.Operation, tool *catalog.Tool) operation.Observation {
 	// A process that was frozen beyond SendBy must not send, because others may have concluded by
 	// now that nothing was sent.
-	request := upstream.Request(op.Request)
-	reply, err := g.Upstreams.Write(ctx, op.Caller.Tenant, &request, tool.Send.Used, op.SendBy())
+	request, roots := upstream.Request(op.Request), g.sentRoots(op)
+	purpose := identity.Purpose{Caller: &op.Caller, Tool: op.Tool, Operation: op.ID, Approvers: op.Approvers()}
+	reply, err := g.Upstreams.Write(ctx, &request, tool.WriteHandling(purpose, roots), op.SendBy())
 	switch {
 	case errors.Is(err, upstream.ErrNotSent):
 		return operation.Observation{Verdict: operation.SeenRetry, Note: err.Error()}
 	case err != nil:
 		return operation.Observation{Verdict: operation.SeenUnknown, Note: err.Error()}
 	}
-	return tool.Judge(g.sentRoots(op), reply)
+	return tool.Judge(roots, reply)
 }
 
 // sentRoots returns the variables for outcome and lookup expressions. They describe the operation
@@ -97,9 +103,12 @@ func (g *Gate) sentRoots(op *operation.Operation) exactjson.Object {
 }
 
 // observation returns the audit record of what a reply, a lookup or a missed deadline showed.
-func observation(op *operation.Operation, source string, seen operation.Observation) *audit.Record {
+func (g *Gate) observation(op *operation.Operation, source string, seen operation.Observation) *audit.Record {
 	r := op.Record(audit.Observation)
 	r.Action, r.Reasons, r.Detail, r.Status = source, []string{string(seen.Verdict)}, seen.Note, seen.Status
+	if words := cmp.Or(seen.Reason, seen.Excerpt); words != "" {
+		r.UpstreamReason = g.Masker.Mask(words)
+	}
 	if seen.Reference != "" {
 		r.Reference = seen.Reference
 	}

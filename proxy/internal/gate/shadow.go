@@ -46,10 +46,9 @@ func (g *Gate) AwaitShadows() { g.shadows.all.Wait() }
 // recording keeps the replies that an attempt fetched, or plays them back to the decision in its shadow.
 type recording struct {
 	playback bool
-
-	mu      sync.Mutex
-	replies map[string]*upstream.Response
-	missed  bool // the playback was asked for a reply that it does not have
+	mu       sync.Mutex
+	replies  map[string]*upstream.Response
+	missed   atomic.Bool // the playback was asked for a reply that it does not have
 }
 
 // recordFor returns an empty recording if there is a policy version in shadow, and otherwise nil.
@@ -60,22 +59,26 @@ func recordFor(shadow *catalog.Catalog) *recording {
 	return &recording{replies: map[string]*upstream.Response{}}
 }
 
-func (r *recording) read(ctx context.Context, c *upstream.Client, tenant string, request *upstream.Request) (*upstream.Response, error) {
-	var reply *upstream.Response
-	var err error
-	if !r.playback {
-		// The whole reply is decoded, because the other version may use other parts of it.
-		if reply, err = c.Read(ctx, tenant, request, nil); err != nil {
-			return reply, err
-		}
-	}
+// read fetches a reply and records it. In playback, it decodes the recorded reply again, because the
+// other version may use other parts of it.
+func (r *recording) read(
+	ctx context.Context, c *upstream.Client, request *upstream.Request, how upstream.Handling,
+) (*upstream.Response, error) {
 	key := fmt.Sprintf("%#v", *request)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !r.playback {
+	if r.playback {
+		reply := r.replies[key] // the recording has ended, so nothing writes to the map
+		if reply == nil {
+			r.missed.Store(true)
+			return nil, errNotFetched
+		}
+		return reply.Reread(ctx, how.Reading)
+	}
+	how.KeepRaw = true
+	reply, err := c.Read(ctx, request, how)
+	if err == nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
 		r.replies[key] = reply
-	} else if reply = r.replies[key]; reply == nil {
-		r.missed, err = true, errNotFetched
 	}
 	return reply, err
 }
@@ -165,7 +168,7 @@ func (a *attempt) decideInShadow(ctx context.Context, inForce *findings, parts [
 // compare audits a difference between the two decisions. The record has no arguments
 // or facts. Those are in the real decision's record, masked as the version in force demands.
 func (a *attempt) compare(ctx context.Context, found, inForce *findings, tool, operationID string) string {
-	if found.ruling == nil || a.recording.missed {
+	if found.ruling == nil || a.recording.missed.Load() {
 		return ShadowUnjudged
 	}
 	sameRuling := found.ruling.Verdict == inForce.ruling.Verdict && slices.Equal(found.ruling.Reasons, inForce.ruling.Reasons)

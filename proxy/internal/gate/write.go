@@ -30,27 +30,38 @@ type placement struct {
 	keys     dedupeKeys
 	proposal *operation.Proposal
 	timeout  time.Duration // how long the upstream may take to answer
+	breaker  *breaker
+}
+
+// placed is an operation after place. If it is claimed, its breaker wants to hear the outcome.
+type placed struct {
+	*ledger.Entry
+	breaker *breaker
 }
 
 // place commits an allowed write as held, queued or claimed. The entry is either
 // a new operation, or a queued one that has been decided again.
-func (a *attempt) place(ctx context.Context, e *ledger.Entry, found *findings, keys dedupeKeys) (*ledger.Entry, error) {
+func (a *attempt) place(ctx context.Context, e *ledger.Entry, found *findings, keys dedupeKeys) (placed, error) {
 	proposal, timeout, err := a.propose(e.Op, found)
 	if err != nil {
-		return nil, unbuildable(err)
+		return placed{}, unbuildable(err)
 	}
-	p := &placement{attempt: a, found: found, entry: e, keys: keys, proposal: proposal, timeout: timeout}
+	breaker, err := a.gate.breakerFor(ctx, e.Op, proposal.Request.Upstream)
+	if err != nil {
+		return placed{}, err
+	}
+	p := &placement{attempt: a, found: found, entry: e, keys: keys, proposal: proposal, timeout: timeout, breaker: breaker}
 	// A call that needs no approval lets the commit enforce its limits. It reads the
-	// counters only if that commit fails.
-	probe := len(found.holds)+len(e.Op.Holds)+len(e.Op.RestoredHolds(a.tool.Rules)) > 0
+	// counters only if that commit fails, or if failing would waste an open breaker's trial.
+	probe := breaker.doc.Value.IsOpen() || len(found.holds)+len(e.Op.Holds)+len(e.Op.RestoredHolds(a.tool.Rules)) > 0
 	for range maxAttempts {
-		placed, err := p.try(ctx, probe)
+		next, err := p.try(ctx, probe)
 		if _, full := errors.AsType[*store.FullError](err); !full {
-			return placed, err
+			return placed{next, breaker}, err
 		}
 		probe = true
 	}
-	return nil, store.ErrConflict
+	return placed{}, store.ErrConflict
 }
 
 // unbuildable is the refusal for a request that could not be built.
@@ -66,7 +77,7 @@ func unbuildable(err error) error {
 func (a *attempt) propose(op *operation.Operation, found *findings) (_ *operation.Proposal, timeout time.Duration, err error) {
 	roots := found.roots()
 	roots["operation"] = exactjson.Object{"id": op.ID, "key": op.Key}
-	request, destination, err := a.gate.build(a.tool.Send, roots, a.Caller.Tenant)
+	request, destination, err := a.tool.Send.BuildFor(a.gate.Upstreams, a.Caller.Tenant, roots)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -90,6 +101,8 @@ func (p *placement) try(ctx context.Context, probe bool) (*ledger.Entry, error) 
 	wait := ""
 	if p.controls.Paused(ledger.Sending, p.tool.Rules.AllNames...) {
 		wait = waitPaused
+	} else if !p.breaker.notBefore().IsZero() {
+		wait = waitBreaker
 	}
 	if probe || wait != "" {
 		over, err := p.probe(ctx, limits)
@@ -111,6 +124,9 @@ func (p *placement) try(ctx context.Context, probe bool) (*ledger.Entry, error) 
 	}
 	if wait != "" {
 		return p.queue(ctx, wait)
+	}
+	if err := p.breaker.beginTrial(ctx); err != nil {
+		return nil, err
 	}
 	return p.claim(ctx, limits)
 }

@@ -45,26 +45,34 @@ func (p *Principal) Child(agent string, scopes []string, bounds Bounds, now time
 
 // Sign returns the signed token for a principal that Child made.
 func (v *Verifier) Sign(p *Principal) (string, error) {
-	var act exactjson.Object // RFC 8693, 4.1: the current actor is outermost
+	values := jwt.MapClaims{
+		"iss": v.name, "aud": v.name, "sub": p.Subject, "jti": p.Token().ID,
+		"iat": p.Token().Issued / 1000, "exp": p.Expires.Unix(),
+		"client_id": p.Agent(), "act": p.actors(), "scope": strings.Join(p.Scopes, " "),
+		"countersign": ownTokenClaims{tokenFormat, p.Issuer, p.Tenant, p.Roles, p.TokenClaims, p.Tokens},
+	}
+	if details := p.Details(); details != nil {
+		values["authorization_details"] = details
+	}
+	return v.sign(accessTokenType, values)
+}
+
+func (v *Verifier) sign(kind string, values jwt.MapClaims) (string, error) {
+	key := v.ring.Signer(keys.Token, v.now())
+	token := jwt.NewWithClaims(jwt.SigningMethodEdDSA, values)
+	token.Header["kid"], token.Header["typ"] = key.ID, kind
+	return token.SignedString(key.Private())
+}
+
+// actors returns the chain of agents as an `act` token claim. The current one is outermost (RFC 8693, section 4.1).
+func (p *Principal) actors() (act exactjson.Object) {
 	for _, agent := range p.Agents() {
 		earlier := act
 		if act = (exactjson.Object{"sub": agent}); earlier != nil {
 			act["act"] = earlier
 		}
 	}
-	values := jwt.MapClaims{
-		"iss": v.name, "aud": v.name, "sub": p.Subject, "jti": p.Token().ID,
-		"iat": p.Token().Issued / 1000, "exp": p.Expires.Unix(),
-		"client_id": p.Agent(), "act": act, "scope": strings.Join(p.Scopes, " "),
-		"countersign": ownTokenClaims{tokenFormat, p.Issuer, p.Tenant, p.Roles, p.TokenClaims, p.Tokens},
-	}
-	if details := p.Details(); details != nil {
-		values["authorization_details"] = details
-	}
-	key := v.ring.Signer(keys.Token, v.now())
-	token := jwt.NewWithClaims(jwt.SigningMethodEdDSA, values)
-	token.Header["kid"], token.Header["typ"] = key.ID, "at+jwt"
-	return token.SignedString(key.Private())
+	return act
 }
 
 // delegated builds a Principal from the verified token claims of one of the gateway's own tokens.

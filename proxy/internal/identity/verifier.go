@@ -237,7 +237,7 @@ func (v *Verifier) verify(token string, options ...jwt.ParserOption) (tokenClaim
 			key, c.keyTrusted, err = v.keys[name].find(parsed)
 			return key, err
 		}
-		if name != v.name {
+		if name != v.name || parsed.Header["typ"] != accessTokenType {
 			return nil, jwt.ErrTokenInvalidIssuer
 		}
 		id, _ := parsed.Header["kid"].(string)

@@ -47,5 +47,7 @@ type Observation struct {
 	Reference string
 	RetryAt   time.Time
 	Note      string // why the outcome is unknown; it never quotes the reply
+	Reason    string // the upstream's own words for a refusal or a failure, as `outcome.reason` picks them
+	Excerpt   string // without a Reason, the start of the body of a reply that was no success
 	Search    Search // set only by a lookup
 }

@@ -61,6 +61,11 @@ type Operation struct {
 	Result    any    `json:"result,omitempty"`
 	Reference string `json:"reference,omitempty"`
 
+	// UpstreamReason is why the upstream refused or failed the write, which the agent is told. If the
+	// tool picks no reason, UpstreamReply has the start of the latest bad reply, which only people see.
+	UpstreamReason string `json:"upstream_reason,omitempty"`
+	UpstreamReply  string `json:"upstream_reply,omitempty"`
+
 	CreatedAt  time.Time `json:"created_at"`
 	ExpiresAt  time.Time `json:"expires_at"`
 	NotBefore  time.Time `json:"not_before,omitzero"` // when the delay after the approvals ends

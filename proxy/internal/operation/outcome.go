@@ -65,6 +65,9 @@ func (o *Operation) Sent(attempt int, seen Observation, now time.Time) (correcte
 		o.Deadline, o.Status = time.Time{}, seen.Status // the upstream has answered for this key
 	}
 	first := o.State == Sending && attempt == o.SendAttempts
+	if first {
+		o.UpstreamReason, o.UpstreamReply = seen.Reason, seen.Excerpt
+	}
 	switch {
 	case first && seen.Verdict == SeenRetry:
 		note := cmp.Or(seen.Note, fmt.Sprintf("the upstream did nothing (status %d)", seen.Status))
@@ -132,7 +135,10 @@ func (o *Operation) become(to State, seen Observation, now time.Time) {
 	if to == Unknown {
 		o.move(to, Event{At: now, Note: seen.Note})
 	} else {
-		o.Result, o.Reference = seen.Result, cmp.Or(seen.Reference, o.Reference)
+		o.Result, o.Reference, o.UpstreamReason = seen.Result, cmp.Or(seen.Reference, o.Reference), seen.Reason
+		if to != Failed {
+			o.UpstreamReply = ""
+		}
 		o.move(to, Event{At: now, Note: cmp.Or(seen.Note, o.Reference)})
 	}
 	o.Checks = 0

@@ -100,6 +100,12 @@ func (o *Operation) Postpone(why string, now time.Time) {
 	o.Reasons, o.Due = []string{why}, earlier(now.Add(backoff(o.Checks, 100*time.Millisecond, most)), o.ExpiresAt)
 }
 
+// PostponeUntil is like Postpone, but looks again no later than at a given time.
+func (o *Operation) PostponeUntil(why string, latest, now time.Time) {
+	o.Postpone(why, now)
+	o.Due = earlier(o.Due, latest)
+}
+
 // Expire ends an unsent operation whose time is up, and reports whether it did.
 func (o *Operation) Expire(now time.Time) bool {
 	overdue := o.State.Unsent() && !now.Before(o.ExpiresAt)

@@ -15,6 +15,8 @@ type View struct {
 	Message      string        `json:"message"`
 	Confirmation *Confirmation `json:"confirmation,omitempty"`
 	Result       any           `json:"result"`
+
+	UpstreamReason string `json:"upstream_reason,omitempty"`
 }
 
 // Confirmation says where a person can answer a hold. Knowing the URL gives no right to answer it.
@@ -29,7 +31,7 @@ func (o *Operation) Page(consoleURL string) string { return consoleURL + "/opera
 // View returns what the agent may know about the operation.
 func (o *Operation) View(consoleURL string) *View {
 	v := &View{OperationID: o.ID, State: o.State, Reasons: append([]string{}, o.Reasons...), Message: o.message(), Result: o.Result}
-	if o.State == Held {
+	if v.UpstreamReason = o.UpstreamReason; o.State == Held {
 		v.Confirmation = &Confirmation{URL: o.Page(consoleURL), ExpiresAt: o.ExpiresAt}
 	}
 	return v
@@ -72,7 +74,7 @@ func (o *Operation) Problem() *problem.Problem {
 	if !ended {
 		return nil
 	}
-	return &problem.Problem{Code: code, Detail: o.message(), Reasons: o.Reasons, OperationID: o.ID}
+	return &problem.Problem{Code: code, Detail: o.message(), Reasons: o.Reasons, OperationID: o.ID, UpstreamReason: o.UpstreamReason}
 }
 
 // Record starts an audit record about the operation as it is now. It leaves out the arguments,

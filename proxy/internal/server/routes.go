@@ -32,7 +32,9 @@ func (s *Server) consoleRoutes() *console.Console {
 }
 
 func (s *Server) metricsRoutes(metrics *telemetry.Metrics) *http.ServeMux {
-	gauges := &telemetry.Gauges{Ledger: s.Ledger, Versions: s.Versions, Reloader: s.Reloader, Sealer: s.Sealer, Verifier: s.Gate.Verifier}
+	gauges := &telemetry.Gauges{
+		Ledger: s.Ledger, Versions: s.Versions, Reloader: s.Reloader, Sealer: s.Sealer, Verifier: s.Gate.Verifier, Upstreams: s.Gate.Upstreams,
+	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", metrics.Handler(gauges, s.Log))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeText(w, http.StatusOK, "ok") })

@@ -89,6 +89,7 @@ func New(ctx context.Context, c *config.Config, options Options) (*Server, error
 	}
 	upstreams, err := upstream.New(c.Upstreams, upstream.Options{
 		ReplyBytes: c.Limits.ReplyBytes, Now: now, Transport: options.Transport, Wrap: s.tracing.Transport,
+		Log: s.Log, Assert: verifier.Assert,
 	})
 	if err != nil {
 		return nil, err

@@ -3,127 +3,150 @@ package upstream
 import (
 	"context"
 	"encoding/base64"
-	"errors"
-	"fmt"
 	"net/http"
-	"sync"
+	"strings"
 	"sync/atomic"
 
-	"golang.org/x/oauth2"
-	"golang.org/x/oauth2/clientcredentials"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"countersign/proxy/internal/config"
+	"countersign/proxy/internal/identity"
+	"countersign/proxy/internal/value/exactjson"
 )
 
-// account is the URL, headers and credentials for an upstream. It belongs to one tenant, or is
-// shared by all of them.
+// usersKept is how many users' tokens a `per_user` credential caches.
+const usersKept = 10_000
+
+// account is the URL and credentials that one tenant, or all tenants, use at an upstream.
 type account struct {
 	config.Account
 	upstream    *upstream
+	tenant      string // "" if all tenants share it
 	read, write *credential
-	quietUntil  atomic.Int64 // send nothing before this Unix millisecond; from a 429's Retry-After
+	quietUntil  atomic.Int64 // nothing is sent before this time, in Unix milliseconds, after a 429 with Retry-After
+	headers     *alarm       // raised while replies differ from `expect_headers`
 }
 
-func newAccount(settings config.Account, u *upstream) *account {
-	a := &account{Account: settings, upstream: u}
-	a.read = &credential{auth: settings.Auth, transport: u.pools.reads}
-	a.write = a.read
-	if settings.WriteAuth != nil {
-		a.write = &credential{auth: settings.WriteAuth, transport: u.pools.reads}
+func (c *Client) newAccount(settings config.Account, u *upstream, tenant string) *account {
+	a := &account{Account: settings, upstream: u, tenant: tenant}
+	a.headers = c.newAlarm(a, UnexpectedHeader)
+	a.read = c.newCredential(a, settings.Auth, AuthFailing)
+	if a.write = a.read; settings.WriteAuth != nil {
+		a.write = c.newCredential(a, settings.WriteAuth, WriteAuthFailing)
 	}
 	return a
 }
 
-func (a *account) credential(write bool) *credential {
-	if write {
-		return a.write
-	}
-	return a.read
-}
-
-// credential authenticates requests to an upstream. It looks up its secrets at each use, so a
-// rotated secret file takes effect without a restart.
+// credential authenticates requests. It reads its secrets at each use, so a rotated secret applies at once.
 type credential struct {
-	auth      *config.Auth // nil for none
-	transport http.RoundTripper
+	client  *Client
+	account *account
+	auth    *config.Auth // nil for none
+	alarm   *alarm
 
-	mu    sync.Mutex
-	token *oauth2.Token
+	shared *keeper                     // the session, or the client's own access token
+	users  *lru.Cache[string, *keeper] // the access token of each user, with `per_user`
 }
 
-// present sets the credential on a request. It returns the secret strings, which must be removed
-// from the reply if the upstream echoes them.
-func (c *credential) present(req *http.Request) ([]string, error) {
+func (c *Client) newCredential(a *account, auth *config.Auth, kind TroubleKind) *credential {
+	created := &credential{client: c, account: a, auth: auth, alarm: c.newAlarm(a, kind), shared: newKeeper(c.options.Now)}
+	if auth != nil && auth.OAuth2 != nil && auth.OAuth2.PerUser {
+		created.users, _ = lru.New[string, *keeper](usersKept) // fails only for a size below 1
+	}
+	return created
+}
+
+// presented is a credential as it goes on one request.
+type presented struct {
+	header  map[string]string
+	secrets []string // the texts that would give it away if a reply repeated them
+	token   *token   // nil unless it came from a login
+}
+
+// present returns the credential for a caller's request. It logs in if it must.
+func (c *credential) present(ctx context.Context, caller *identity.Principal) (presented, error) {
 	switch auth := c.auth; {
 	case auth == nil:
-		return nil, nil
+		return presented{}, nil
 	case auth.Basic != nil:
-		return presentBasic(req, auth.Basic.User, auth.Basic.Password)
+		return presentBasic(auth.Basic.User, auth.Basic.Password)
 	case auth.Header != nil:
 		value, err := auth.Header.Value.Reveal()
-		req.Header.Set(auth.Header.Name, value)
-		return []string{value}, err
-	case auth.OAuth2 != nil && auth.OAuth2.Header != "":
-		token, err := c.bearer(req.Context())
-		req.Header.Set(auth.OAuth2.Header, token)
-		return []string{token}, err
-	default:
-		token, err := c.bearer(req.Context())
-		req.Header.Set("Authorization", "Bearer "+token)
-		return []string{token}, err
+		return presentIn(auth.Header.Name, value), err
+	case auth.Bearer != nil:
+		value, err := auth.Bearer.Reveal()
+		return presentIn("", value), err
 	}
+	t, err := c.keeperFor(caller).get(ctx, c.account.upstream.timeout, func() (login, error) {
+		if c.auth.Session != nil {
+			return c.sessionLogin()
+		}
+		return c.oauthLogin(caller)
+	})
+	if err != nil {
+		return presented{}, err
+	}
+	return presented{header: t.header, secrets: t.secrets, token: t}, nil
 }
 
-func presentBasic(req *http.Request, name config.Name, secret *config.Secret) ([]string, error) {
+func (c *credential) keeperFor(caller *identity.Principal) *keeper {
+	if c.users == nil {
+		return c.shared
+	}
+	key := exactjson.Key(caller.Key(), strings.Join(caller.Agents(), " "))
+	if known, found := c.users.Get(key); found {
+		return known
+	}
+	created := newKeeper(c.client.options.Now)
+	if raced, found, _ := c.users.PeekOrAdd(key, created); found {
+		return raced
+	}
+	return created
+}
+
+func (c *credential) isSession() bool { return c.auth != nil && c.auth.Session != nil }
+
+// presentIn puts a value in a named header, or without a name presents it as a bearer token.
+func presentIn(name, value string) presented {
+	if name == "" {
+		return presented{header: map[string]string{"Authorization": "Bearer " + value}, secrets: []string{value}}
+	}
+	return presented{header: map[string]string{name: value}, secrets: []string{value}}
+}
+
+func presentBasic(name config.Name, secret *config.Secret) (presented, error) {
 	user, err := name.Reveal()
 	password := ""
 	if secret != nil && err == nil {
 		password, err = secret.Reveal()
 	}
 	encoded := base64.StdEncoding.EncodeToString([]byte(user + ":" + password))
-	req.Header.Set("Authorization", "Basic "+encoded)
+	p := presented{header: map[string]string{"Authorization": "Basic " + encoded}, secrets: []string{encoded, password}}
 	if name.IsSecret() {
-		return []string{encoded, password, user}, err
+		p.secrets = append(p.secrets, user)
 	}
-	return []string{encoded, password}, err
+	return p, err
 }
 
-func (c *credential) bearer(ctx context.Context) (string, error) {
-	settings := c.auth.OAuth2
-	if settings == nil {
-		return c.auth.Bearer.Reveal()
+// judge learns from a reply whether the credential works. It reports whether the token that was
+// presented has been given up, so that the next request logs in again.
+func (c *credential) judge(used presented, reply *Response, usable func(*Response) bool) (renewing bool) {
+	rejected := reply.Status == http.StatusUnauthorized
+	ended := false // a token that worked earlier has run out, which is normal
+	switch t := used.token; {
+	case t == nil:
+	case rejected:
+		ended, renewing = t.worked.Load(), t.keeper.doubt(t, true)
+	case c.isSession() && usable != nil && !usable(reply):
+		renewing = t.keeper.doubt(t, false)
+	default:
+		t.worked.Store(true)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.token.Valid() {
-		return c.token.AccessToken, nil
+	switch {
+	case !rejected:
+		c.alarm.clear()
+	case !ended && c.users == nil: // with `per_user`, a 401 is about one user
+		c.alarm.raise("the upstream answers 401 Unauthorized")
 	}
-	id, idErr := settings.ClientID.Reveal()
-	secret, err := settings.ClientSecret.Reveal()
-	if err := errors.Join(idErr, err); err != nil {
-		return "", err
-	}
-	client := &http.Client{
-		Transport:     c.transport,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-	grant := clientcredentials.Config{ClientID: id, ClientSecret: secret, TokenURL: settings.TokenURL, Scopes: settings.Scopes}
-	token, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
-	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		// The error's text includes the server's whole reply, which may repeat the secret.
-		return "", fmt.Errorf("the token endpoint answered %d", refusal.Response.StatusCode)
-	}
-	if err != nil {
-		return "", err
-	}
-	c.token = token
-	return token.AccessToken, nil
-}
-
-// refused drops the cached OAuth token after the upstream answered 401, so that a new one is
-// fetched.
-func (c *credential) refused() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.token = nil
+	return renewing
 }

@@ -63,7 +63,7 @@ func TestEachTenantHasItsOwnAccount(t *testing.T) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
-	_, err := f.Write(t.Context(), "initech", f.address("acme", &upstream.Request{Method: http.MethodPost}), nil, f.deadline())
+	_, err := f.Write(t.Context(), f.address("acme", &upstream.Request{Method: http.MethodPost}), forUserOf("initech"), f.deadline())
 	if !errors.Is(err, upstream.ErrNoAccount) || shared.calls() != 2 {
 		t.Errorf("an unlisted tenant: %v after %d calls", err, shared.calls())
 	}
@@ -73,7 +73,7 @@ func TestAPolicyCannotChooseTheAccount(t *testing.T) {
 	s := newShop(t, nil)
 	f := connect(t, "", "{url: %q, headers: {shop-account: acct_acme}}", s.URL)
 	r := f.address("acme", &upstream.Request{Method: http.MethodGet, Header: map[string]string{"Shop-Account": "acct_globex"}})
-	if f.must(f.Read(t.Context(), "acme", r, nil)); s.headers("Shop-Account") != "acct_acme" {
+	if f.must(f.Read(t.Context(), r, forUserOf("acme"))); s.headers("Shop-Account") != "acct_acme" {
 		t.Errorf("the shop saw %q", s.headers("Shop-Account"))
 	}
 }

@@ -18,18 +18,26 @@ import (
 const (
 	// maxQuiet limits how long one Retry-After header can stop an account's requests.
 	maxQuiet = 10 * time.Minute
-	// minSecret is the length of the shortest credential that is removed from replies. A shorter
-	// one would match ordinary data.
-	minSecret = 8
+	// excerptLength is how many characters of a body Excerpt returns.
+	excerptLength = 1000
 )
 
-// Response is an upstream's whole reply.
+// Response is an upstream's whole reply, without the credentials that it may have echoed.
 type Response struct {
-	Status  int
-	Header  http.Header
-	Body    any       // nil if there is none, or if it is not JSON
-	NotJSON bool      // there is a body, and it could not be read as JSON
-	RetryAt time.Time // from Retry-After, or zero
+	Status     int
+	Header     http.Header
+	Body       any       // nil if there is none, or if it could not be read
+	Unreadable error     // why the body could not be read; it never quotes a value
+	RetryAt    time.Time // from Retry-After, or zero
+
+	// Guessed means that the body is not JSON, and was read as its Content-Type suggested. It may
+	// be a page from a proxy, and not the answer that the policy was written for.
+	Guessed bool
+	// InSession means that the request was authenticated by a session.
+	InSession bool
+
+	raw     []byte // nil without Reading.KeepRaw
+	secrets secrets
 }
 
 // TooLargeError means that a reply exceeded limits.reply_bytes. Its Response has no Body.
@@ -54,31 +62,64 @@ func (r *Response) Value() exactjson.Object {
 	return exactjson.Object{"status": exactjson.Int(int64(r.Status)), "headers": headers, "body": r.Body}
 }
 
+// Excerpt returns the start of the body as one line of text, for people to read. The body must have been kept.
+func (r *Response) Excerpt() string {
+	text, err := textOf(r.raw, r.Header.Get("Content-Type"))
+	if err != nil {
+		text = strings.ToValidUTF8(string(r.raw), "\ufffd")
+	}
+	text = fmt.Sprintf("%.*s", excerptLength, r.secrets.escaped().scrubText(text))
+	return strings.Join(strings.Fields(text), " ")
+}
+
+// Reread returns a copy of a reply whose kept body has been decoded in another way.
+func (r *Response) Reread(ctx context.Context, how Reading) (*Response, error) {
+	again := *r
+	return &again, again.decode(r.raw, how, func(bytes int64) error { return memory.Reserve(ctx, bytes) })
+}
+
 // readResponse reads and decodes a reply. The size limit applies to the decompressed body.
 func (c *Client) readResponse(
-	ctx context.Context, reply *http.Response, keep *exactjson.Selection, reserve func(context.Context, int64) error, secrets []string,
+	ctx context.Context, reply *http.Response, how Reading, reserve func(context.Context, int64) error, echoes secrets,
 ) (*Response, error) {
 	limit := c.options.ReplyBytes
 	text := &reservingReader{Reader: io.LimitReader(reply.Body, limit+1), reserve: func(bytes int64) error { return reserve(ctx, bytes) }}
-	defer func() { memory.Release(ctx, text.reserved) }()
+	r := &Response{Status: reply.StatusCode, Header: reply.Header, RetryAt: retryAfter(reply.Header, c.options.Now()), secrets: echoes}
+	defer func() { memory.Release(ctx, text.reserved-int64(len(r.raw))) }()
+	for _, values := range r.Header {
+		values[0] = echoes.scrubText(values[0]) // expressions see only the first value
+	}
 	data, err := io.ReadAll(text)
 	if err != nil {
 		return nil, fmt.Errorf("the reply (status %d) was cut short: %w", reply.StatusCode, err)
 	}
-	r := &Response{Status: reply.StatusCode, Header: reply.Header, RetryAt: retryAfter(reply.Header, c.options.Now())}
 	if int64(len(data)) > limit {
 		return nil, &TooLargeError{r, limit}
 	}
-	if len(bytes.TrimSpace(data)) > 0 {
-		body, err := exactjson.DecodePart(data, exactjson.Generous, keep, text.reserve)
-		if errors.Is(err, memory.ErrFull) {
-			return nil, err
-		}
-		if r.NotJSON = err != nil; !r.NotJSON {
-			r.Body = scrub(body, secrets)
-		}
+	if how.KeepRaw {
+		r.raw = data
+	}
+	if err := r.decode(data, how, text.reserve); err != nil {
+		return nil, err
 	}
 	return r, nil
+}
+
+// decode sets the Body, or says why it is Unreadable. It fails only if there is no memory for it.
+func (r *Response) decode(data []byte, how Reading, reserve func(bytes int64) error) error {
+	r.Body, r.Unreadable, r.Guessed = nil, nil, false
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil
+	}
+	switch body, format, err := how.decode(data, r.Header.Get("Content-Type"), reserve); {
+	case errors.Is(err, memory.ErrFull):
+		return memory.ErrFull
+	case err != nil:
+		r.Unreadable = errors.New(r.secrets.scrubText(fmt.Sprintf("its body cannot be read as %s: %v", format, err)))
+	default:
+		r.Body, r.Guessed = r.secrets.scrub(body), how.Format == "" && format != JSON
+	}
+	return nil
 }
 
 // reservingReader reserves memory for a body as it is read. While it waits for memory, the rest of
@@ -97,29 +138,6 @@ func (r *reservingReader) Read(into []byte) (int, error) {
 	}
 	r.reserved += cost
 	return n, err
-}
-
-// scrub removes credentials that a shop echoes in the string values of a body, so that a tool's
-// `reply` does not show them.
-func scrub(value any, secrets []string) any {
-	switch v := value.(type) {
-	case string:
-		for _, secret := range secrets {
-			if len(secret) >= minSecret && strings.Contains(v, secret) {
-				v = strings.ReplaceAll(v, secret, "[credential]")
-				value = v
-			}
-		}
-	case []any:
-		for i, item := range v {
-			v[i] = scrub(item, secrets)
-		}
-	case exactjson.Object:
-		for key, field := range v {
-			v[key] = scrub(field, secrets)
-		}
-	}
-	return value
 }
 
 // retryAfter returns the time that a Retry-After header asks for, or zero. The header has either

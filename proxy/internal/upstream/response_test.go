@@ -56,8 +56,8 @@ func TestABodyThatIsNotPlainJSON(t *testing.T) {
 		`{"id": 1, "id": 2}`:       "<nil> true",
 	} {
 		f := connect(t, "", "{url: %q}", newShop(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, body) }).URL)
-		if r := f.must(f.read("acme")); fmt.Sprint(r.Body, " ", r.NotJSON) != want {
-			t.Errorf("%q: got %v %v, want %s", body, r.Body, r.NotJSON, want)
+		if r := f.must(f.read("acme")); fmt.Sprint(r.Body, " ", r.Unreadable != nil) != want {
+			t.Errorf("%q: got %v %v, want %s", body, r.Body, r.Unreadable != nil, want)
 		}
 	}
 }

@@ -23,7 +23,7 @@ func TestAWriteDoesNotLeaveAfterItsDeadline(t *testing.T) {
 				suspend := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { f.moved.Add(int64(time.Hour)) }}
 				for _, connection := range []string{"new", "reused"} {
 					before := s.calls()
-					_, err := f.Write(httptrace.WithClientTrace(t.Context(), suspend), "acme", request, nil, f.deadline())
+					_, err := f.Write(httptrace.WithClientTrace(t.Context(), suspend), request, forUserOf("acme"), f.deadline())
 					f.must(f.write("acme", body))
 					if !errors.Is(err, upstream.ErrNotSent) || s.calls() != before+1 {
 						t.Errorf("on a %s connection: got %v, and the shop saw %d writes where only one was in time", connection, err, s.calls()-before)

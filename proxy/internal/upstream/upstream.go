@@ -7,19 +7,16 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
+	"log/slog"
 	"net/http"
-	"net/http/httptrace"
-	"strings"
 	"time"
 
 	"countersign/proxy/internal/config"
-	"countersign/proxy/internal/value/exactjson"
-	"countersign/proxy/internal/value/memory"
+	"countersign/proxy/internal/identity"
 )
 
 var (
@@ -49,6 +46,9 @@ func (r *Request) URL() string { return r.Base + r.Path }
 type Options struct {
 	ReplyBytes int64
 	Now        func() time.Time
+	Log        *slog.Logger
+	// Assert signs an assertion, for the `identity` header and for `per_user` tokens.
+	Assert func(identity.Assertion) (string, error)
 	// Transport, if set, replaces the network, for canned replies and simulations. Its error must
 	// wrap ErrNotSent when a request was never sent.
 	Transport http.RoundTripper
@@ -60,29 +60,37 @@ type Options struct {
 type Client struct {
 	options   Options
 	upstreams map[string]*upstream
+	alarms    []*alarm
 }
 
 type upstream struct {
-	timeout time.Duration
-	pools   pools
-	shared  *account
-	tenants map[string]*account
+	name           string
+	identityHeader string // "" for none
+	expectHeaders  map[string]string
+	timeout        time.Duration
+	pools          pools
+	shared         *account
+	tenants        map[string]*account
 }
 
 // New returns a Client. It loads the upstreams' TLS certificates, but opens no connection.
 func New(upstreams map[string]config.Upstream, options Options) (*Client, error) {
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	c := &Client{options: options, upstreams: map[string]*upstream{}}
-	for name, settings := range upstreams {
+	for name, settings := range sortedEntries(upstreams) {
 		pools, err := newPools(name, settings.TLS, options)
 		if err != nil {
 			return nil, fmt.Errorf("upstreams.%s.tls: %w", name, err)
 		}
-		u := &upstream{timeout: settings.Timeout, pools: pools, tenants: map[string]*account{}}
-		if settings.Tenants == nil {
-			u.shared = newAccount(settings.Account, u)
+		u := &upstream{name: name, expectHeaders: settings.ExpectHeaders, timeout: settings.Timeout, pools: pools, tenants: map[string]*account{}}
+		if settings.Identity != nil {
+			u.identityHeader = settings.Identity.Header
 		}
-		for tenant, account := range settings.Tenants {
-			u.tenants[tenant] = newAccount(account, u)
+		if settings.Tenants == nil {
+			u.shared = c.newAccount(settings.Account, u, "")
+		}
+		for tenant, account := range sortedEntries(settings.Tenants) {
+			u.tenants[tenant] = c.newAccount(account, u, tenant)
 		}
 		c.upstreams[name] = u
 	}
@@ -112,6 +120,7 @@ type Destination struct {
 	URL     string
 	Header  map[string]string
 	Timeout time.Duration
+	Tenant  string // the tenant that the account belongs to, or "" if all tenants share it
 }
 
 // Destination returns where a tenant's requests to an upstream go.
@@ -120,107 +129,29 @@ func (c *Client) Destination(name, tenant string) (Destination, error) {
 	if err != nil {
 		return Destination{}, err
 	}
-	return Destination{URL: a.URL, Header: a.Headers, Timeout: a.upstream.timeout}, nil
+	return Destination{URL: a.URL, Header: a.Headers, Timeout: a.upstream.timeout, Tenant: a.tenant}, nil
 }
 
 // Address sets the destination's URL and headers on a request. Headers from the config file
 // override those from the policy, because they can select the account at the upstream.
 func (d Destination) Address(r *Request) {
 	r.Base = d.URL
-	if r.Header == nil && len(d.Header) > 0 {
-		r.Header = map[string]string{}
+	for name, value := range d.Header {
+		r.SetHeader(name, value)
 	}
-	maps.Copy(r.Header, d.Header)
 }
 
-// Read sends a request that changes nothing. Only the parts of the reply's body
-// that keep selects are decoded; nil selects all of it.
-func (c *Client) Read(ctx context.Context, tenant string, r *Request, keep *exactjson.Selection) (*Response, error) {
-	return c.send(ctx, tenant, r, keep, nil)
-}
-
-// Write sends a request once, with the write credential. No byte of it is sent after the deadline,
-// which is measured by Options.Now.
-func (c *Client) Write(ctx context.Context, tenant string, r *Request, keep *exactjson.Selection, deadline time.Time) (*Response, error) {
-	permit := newPermit(c.options.Now, deadline)
-	ctx, cancel := context.WithDeadline(ctx, permit.steady)
-	defer cancel()
-	if ctx.Err() != nil {
-		return nil, notSent(errTooLate)
-	}
-	return c.send(ctx, tenant, r, keep, permit)
-}
-
-// send makes one request. permit is nil for a read.
-func (c *Client) send(ctx context.Context, tenant string, r *Request, keep *exactjson.Selection, permit *permit) (*Response, error) {
-	write := permit != nil
-	a, err := c.account(r.Upstream, tenant)
-	switch {
-	case err != nil:
-		return nil, notSent(err)
-	case a.URL != r.Base:
-		return nil, notSent(ErrMoved)
-	case c.options.Now().UnixMilli() < a.quietUntil.Load():
-		return nil, notSent(errors.New("the upstream asked for a pause (Retry-After)"))
-	}
-	ctx, cancel := context.WithTimeout(ctx, a.upstream.timeout)
-	defer cancel()
-
-	req, err := newRequest(ctx, r, write)
+// Login gets the credential for reads, or the one for writes, without sending any other request.
+// It reports whether that took a login. If not, the credential is untested.
+func (c *Client) Login(ctx context.Context, name string, caller *identity.Principal, write bool) (loggedIn bool, err error) {
+	a, err := c.account(name, caller.Tenant)
 	if err != nil {
-		return nil, notSent(err)
+		return false, err
 	}
-	credential := a.credential(write)
-	secrets, err := credential.present(req)
-	if err != nil {
-		return nil, notSent(err)
-	}
-	// The trace is added only after the credential is fetched, so that a connection to the token
-	// endpoint is not mistaken for one to the upstream.
-	watched := write && c.options.Transport == nil
-	if watched {
-		trace := &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { permit.attach(got.Conn) }}
-		req = req.WithContext(httptrace.WithClientTrace(ctx, trace))
-	}
-	reply, err := a.upstream.pools.choose(r, write).RoundTrip(req)
-	if err != nil {
-		if watched && permit.withdraw() {
-			return nil, notSent(err)
-		}
-		return nil, err
-	}
-	defer reply.Body.Close()
-	reserve := memory.Reserve
+	credential := a.read
 	if write {
-		reserve = memory.Insist
+		credential = a.write
 	}
-	response, err := c.readResponse(ctx, reply, keep, reserve, secrets)
-	switch reply.StatusCode {
-	case http.StatusUnauthorized:
-		credential.refused()
-	case http.StatusTooManyRequests:
-		a.quietUntil.Store(retryAfter(reply.Header, c.options.Now()).UnixMilli())
-	}
-	return response, err
-}
-
-func notSent(cause error) error { return fmt.Errorf("%w: %w", ErrNotSent, cause) }
-
-func newRequest(ctx context.Context, r *Request, write bool) (*http.Request, error) {
-	var body io.Reader
-	if r.Body != "" {
-		body = strings.NewReader(r.Body)
-	}
-	req, err := http.NewRequestWithContext(ctx, r.Method, r.URL(), body)
-	if err != nil {
-		return nil, errors.New("the request's URL is not valid") // err would quote the URL
-	}
-	if write {
-		req.GetBody = nil // otherwise the transport resends the request when a reused connection dies
-	}
-	req.Header = http.Header{"Accept": {"application/json"}, "User-Agent": {"countersign"}}
-	for name, value := range r.Header {
-		req.Header.Set(name, value)
-	}
-	return req, nil
+	used, err := credential.present(ctx, caller)
+	return used.token != nil, err
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"countersign/proxy/internal/config"
+	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/upstream"
 )
 
@@ -57,6 +58,11 @@ upstreams:
 	return f, nil
 }
 
+func forUserOf(tenant string) upstream.Handling {
+	caller := &identity.Principal{User: identity.User{Subject: "alice", Tenant: tenant}}
+	return upstream.Handling{Purpose: identity.Purpose{Caller: caller}}
+}
+
 func (f *fixture) now() time.Time { return f.start.Add(time.Duration(f.moved.Load())) }
 
 func (f *fixture) deadline() time.Time { return f.now().Add(time.Minute) }
@@ -73,12 +79,12 @@ func (f *fixture) address(tenant string, r *upstream.Request) *upstream.Request 
 }
 
 func (f *fixture) read(tenant string) (*upstream.Response, error) {
-	return f.Read(f.t.Context(), tenant, f.address(tenant, &upstream.Request{Method: http.MethodGet, Path: "/orders/1"}), nil)
+	return f.Read(f.t.Context(), f.address(tenant, &upstream.Request{Method: http.MethodGet, Path: "/orders/1"}), forUserOf(tenant))
 }
 
 func (f *fixture) write(tenant, body string) (*upstream.Response, error) {
 	r := &upstream.Request{Method: http.MethodPost, Path: "/refunds", Body: body, Header: map[string]string{"Idempotency-Key": "k1"}}
-	return f.Write(f.t.Context(), tenant, f.address(tenant, r), nil, f.deadline())
+	return f.Write(f.t.Context(), f.address(tenant, r), forUserOf(tenant), f.deadline())
 }
 
 func (f *fixture) must(r *upstream.Response, err error) *upstream.Response {
@@ -181,7 +187,7 @@ func TestAWriteThatNeverConnectedWasNotSent(t *testing.T) {
 func TestAStoredRequestDoesNotFollowAChangedURL(t *testing.T) {
 	before, after := newShop(t, nil), newShop(t, nil)
 	stored := connect(t, "", "{url: %q}", before.URL).address("acme", &upstream.Request{Method: http.MethodPost, Path: "/refunds"})
-	_, err := connect(t, "", "{url: %q}", after.URL).Write(t.Context(), "acme", stored, nil, time.Now().Add(time.Minute))
+	_, err := connect(t, "", "{url: %q}", after.URL).Write(t.Context(), stored, forUserOf("acme"), time.Now().Add(time.Minute))
 	if !errors.Is(err, upstream.ErrMoved) || !errors.Is(err, upstream.ErrNotSent) || before.calls()+after.calls() != 0 {
 		t.Errorf("got %v after %d calls", err, before.calls()+after.calls())
 	}

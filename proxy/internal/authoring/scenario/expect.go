@@ -16,15 +16,16 @@ import (
 // Expect is what must be true after a step. Reasons is compared together with Decision, and Writes
 // is always compared. The other fields are compared only if the scenario states them.
 type Expect struct {
-	At       *yamlfile.Node `yaml:"-"`
-	Decision string         `yaml:"decision"`
-	Reasons  []string       `yaml:"reasons"`
-	Grants   []string       `yaml:"grants"`
-	Stripped []string       `yaml:"stripped"`
-	Code     string         `yaml:"code"`
-	State    string         `yaml:"state"`
-	Result   any            `yaml:"result"`
-	Writes   []Write        `yaml:"writes"`
+	At             *yamlfile.Node `yaml:"-"`
+	Decision       string         `yaml:"decision"`
+	Reasons        []string       `yaml:"reasons"`
+	Grants         []string       `yaml:"grants"`
+	Stripped       []string       `yaml:"stripped"`
+	Code           string         `yaml:"code"`
+	State          string         `yaml:"state"`
+	Result         any            `yaml:"result"`
+	UpstreamReason string         `yaml:"upstream_reason"`
+	Writes         []Write        `yaml:"writes"`
 }
 
 // Write is a write that the upstream must have received.
@@ -34,6 +35,7 @@ type Write struct {
 	Headers   map[string]string `yaml:"headers"`
 	JSON      any               `yaml:"json"`
 	Form      map[string]string `yaml:"form"`
+	XML       *yamlfile.Node    `yaml:"xml"`
 	Variables any               `yaml:"variables"`
 }
 
@@ -47,8 +49,9 @@ type Outcome struct {
 	State   string
 	Result  any
 
-	writes     []request
-	unanswered []string
+	upstreamReason string
+	writes         []request
+	unanswered     []string
 }
 
 // comparison gathers the differences between an Expect and an Outcome.
@@ -98,6 +101,9 @@ func (c *comparison) step(step Step, got Outcome) {
 	if want.Result != nil {
 		c.same(at, "result", want.Result, got.Result)
 	}
+	if want.UpstreamReason != "" {
+		c.same(at, "upstream_reason", want.UpstreamReason, got.upstreamReason)
+	}
 	c.writes(at, want.Writes, got.writes)
 }
 
@@ -135,6 +141,10 @@ func (c *comparison) write(want Write, got request) {
 	if want.Variables != nil {
 		variables, _ := exactjson.Lookup(body, "variables")
 		c.same(want.At, "variables", want.Variables, variables)
+	}
+	if want.XML.Present() {
+		wanted, _ := encodeXML(want.XML) // checkXML has reported any error
+		c.same(want.At, "xml", treeOf(wanted), treeOf(got.body))
 	}
 	if want.Form != nil {
 		wanted, found := exactjson.Object{}, exactjson.Object{}

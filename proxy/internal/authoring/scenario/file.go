@@ -140,5 +140,6 @@ func (r reader) checkStep(f *File, step Step) {
 	expect.Key("state").OneOf(states...)
 	for i := range step.Expect.Writes {
 		step.Expect.Writes[i].Line.check(step.Expect.Writes[i].At)
+		checkXML(step.Expect.Writes[i].XML)
 	}
 }

@@ -124,7 +124,7 @@ func (p *run) play(ctx context.Context, step Step) (err error) {
 		return err
 	}
 	op, err := p.operation(ctx)
-	p.outcome.State, p.outcome.Result = string(op.State), op.Result
+	p.outcome.State, p.outcome.Result, p.outcome.upstreamReason = string(op.State), op.Result, op.UpstreamReason
 	return err
 }
 
@@ -145,6 +145,7 @@ func (p *run) call(ctx context.Context, step Step) error {
 	reply, err := session.Call(ctx, gate.Call{Tool: step.Call, Arguments: []exactjson.Object{step.Args}, IdempotencyKey: step.IdempotencyKey})
 	if p.outcome.Result = reply.Result; reply.Operation != nil {
 		p.outcome.State, p.outcome.Result = string(reply.Operation.State), reply.Operation.Result
+		p.outcome.upstreamReason = reply.Operation.UpstreamReason
 	}
 	return err
 }

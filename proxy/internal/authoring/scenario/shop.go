@@ -12,8 +12,11 @@ import (
 	"strings"
 	"sync"
 
+	"countersign/proxy/internal/config"
+	"countersign/proxy/internal/httpio"
 	"countersign/proxy/internal/upstream"
 	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/xmltree"
 	"countersign/proxy/internal/value/yamlfile"
 )
 
@@ -34,12 +37,16 @@ type Reply struct {
 	Status   int               `yaml:"status"`
 	Headers  map[string]string `yaml:"headers"`
 	Body     any               `yaml:"body"`
+	XML      *yamlfile.Node    `yaml:"xml"`
+	Form     map[string]string `yaml:"form"`
 	Fail     string            `yaml:"fail"`
 }
 
 func checkReplies(replies []Reply) {
 	for _, r := range replies {
 		r.Line.check(r.At)
+		config.CheckOneBody(r.At, "body", "xml", "form")
+		checkXML(r.XML)
 		r.At.Key("fail").OneOf("timeout", "unreachable")
 		if at := r.At.Key("status"); at.Present() && (r.Status < 200 || r.Status > 599) {
 			at.Errorf("expected a status from 200 to 599")
@@ -131,6 +138,16 @@ func (r Reply) response(fill func(string) string) *http.Response {
 	} else if r.Body != nil {
 		body = string(exactjson.Encode(r.Body))
 		header.Set("Content-Type", "application/json")
+	} else if r.XML.Present() {
+		body, _ = encodeXML(r.XML) // checkXML has reported any error
+		header.Set("Content-Type", xmltree.ContentType(body))
+	} else if r.Form != nil {
+		fields := url.Values{}
+		for name, value := range r.Form {
+			fields.Set(name, fill(value))
+		}
+		body = fields.Encode()
+		header.Set("Content-Type", httpio.FormType)
 	}
 	for name, value := range r.Headers {
 		header.Set(name, fill(value))

@@ -46,6 +46,8 @@ func (r *Runner) stageUpstream(name string) exactjson.Object {
 	staged := exactjson.Object{"url": "https://" + hostOf(name), "write_auth": exactjson.Object{"bearer": exactjson.Object{"file": "write"}}}
 	if r.cfg != nil && r.cfg.Upstreams[name].Timeout > 0 {
 		staged["timeout"] = r.cfg.Upstreams[name].Timeout.String() // a send's deadline depends on the timeout
+		breaker := r.cfg.Upstreams[name].Breaker
+		staged["breaker"] = exactjson.Object{"after": exactjson.Int(int64(breaker.After)), "retry": breaker.Retry.String()}
 	}
 	return staged
 }

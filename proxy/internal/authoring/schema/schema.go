@@ -134,7 +134,9 @@ func custom(t reflect.Type) exactjson.Object {
 		return exactjson.Object{"type": []string{"string", "boolean"}, "description": "A Rego condition, such as ${response.status == 422}."}
 	case reflect.TypeFor[catalog.Template]():
 		return exactjson.Object{"description": "Any value. In its strings, ${…} is a Rego expression."}
-	case reflect.TypeFor[yamlfile.Node]():
+	case reflect.TypeFor[config.SessionUse]():
+		return anyOf(exactjson.Object{"enum": []string{"bearer", "cookie"}}, ofStruct(t))
+	case reflect.TypeFor[yamlfile.Node](), reflect.TypeFor[config.Tree]():
 		return exactjson.Object{}
 	}
 	return nil
@@ -144,6 +146,7 @@ func custom(t reflect.Type) exactjson.Object {
 // They are listed by "Struct.key".
 func narrowed() map[string]exactjson.Object {
 	oneOf := func(choices ...string) exactjson.Object { return exactjson.Object{"enum": choices} }
+	formats := oneOf("json", "xml", "form", "text")
 	return map[string]exactjson.Object{
 		"Tool.risk":           oneOf(string(catalog.Read), string(catalog.Reversible), string(catalog.Irreversible)),
 		"Tool.unknown_fields": oneOf("strip", "reject"),
@@ -152,6 +155,8 @@ func narrowed() map[string]exactjson.Object {
 			"type": "object", "additionalProperties": false,
 			"properties": exactjson.Object{"resource": typed("string"), "id": exactjson.Object{}, "each": exactjson.Object{}},
 		})),
+		"Request.reads":   formats,
+		"Lookup.reads":    formats,
 		"Budget.over":     oneOf("hold", "deny"),
 		"Budget.per":      {"type": "array", "items": oneOf("tenant", "subject", "agent", "task", "resource", "payee")},
 		"Notify.format":   oneOf("webhook", "slack"),

@@ -3,6 +3,7 @@ package web
 import (
 	"bytes"
 	"encoding/json"
+	"encoding/xml"
 	"maps"
 	"net/url"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"countersign/proxy/internal/value/exactjson"
 	"countersign/proxy/internal/value/money"
 	"countersign/proxy/internal/value/safetext"
+	"countersign/proxy/internal/value/xmltree"
 )
 
 // evidence is what an approver is shown of an operation, grouped by where each value came from.
@@ -87,6 +89,8 @@ func outline(p *operation.Proposal, tool *catalog.Tool) []entry {
 	request := exactjson.Object{"method": p.Request.Method, "url": p.Request.URL(), "headers": headers, "body": p.Request.Body}
 	if body, err := exactjson.Decode([]byte(p.Request.Body), exactjson.Generous); err == nil {
 		request["body"] = body
+	} else if tree, err := xmltree.Decode([]byte(p.Request.Body), xmltree.Options{Limits: exactjson.Generous}); err == nil {
+		request["body"] = tree
 	}
 	all := exactjson.Object{"args": p.Args, "request": request, "policy_version": p.Policy}
 	if a := p.Amount; a != nil {
@@ -125,6 +129,9 @@ func layOut(r *operation.Request) string {
 	var out bytes.Buffer
 	if json.Indent(&out, []byte(r.Body), "", "  ") == nil {
 		return out.String()
+	}
+	if strings.HasPrefix(r.Body, xml.Header) {
+		return xmltree.LayOut(r.Body)
 	}
 	if !strings.HasPrefix(r.Header["Content-Type"], httpio.FormType) {
 		return r.Body

@@ -30,6 +30,7 @@ type view struct {
 	Again       string // the URL for signing in again and returning to this page
 	Waiting     admin.Page
 	Pauses      []ledger.Pause
+	Troubles    []ledger.Trouble
 	Notice      string
 	Refusal     *problem.Problem
 	Form        url.Values // what was typed into a form that was refused
@@ -107,6 +108,7 @@ func (s *Site) frame(v *visit, shown *view) {
 	shown.Waiting, _ = v.actor.Operations(v.Context(), admin.Filter{Awaiting: true})
 	if shown.Oversees {
 		shown.Pauses, _ = v.actor.Pauses(v.Context())
+		shown.Troubles, _ = v.actor.Troubles(v.Context())
 	}
 	// A notice is shown only once, so the background requests of console.js must not consume it.
 	if notice := s.login.Cookie(v.Request, noticeCookie); notice != "" && v.Header.Get("Sec-Fetch-Dest") != "empty" {

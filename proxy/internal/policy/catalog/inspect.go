@@ -16,6 +16,7 @@ type Field struct {
 // Fields returns the values in the request's query, headers and body.
 func (r *Request) Fields() []Field {
 	fields := slices.Concat(r.Query.leaves("query"), r.Headers.leaves("headers"), r.JSON.leaves("json"), r.Form.leaves("form"))
+	fields = append(fields, r.XML.leaves("xml")...)
 	if r.GraphQL != nil {
 		fields = append(fields, r.GraphQL.Variables.leaves("variables")...)
 	}

@@ -124,7 +124,7 @@ func TestMistakesOfOmissionAndConflict(t *testing.T) {
 		`so they need a "lookup"`:                 extra(write + "reconcile: {watch: 1h}"),
 		`to tell this write from others`:          extra(write + "reconcile: {lookup: {upstream: shop, request: GET /x}}"),
 		`counts distinct people`:                  extra(write + "approval: {self: true, count: 2}"),
-		`give only one of json, form and graphql`: extra("risk: read, send: {upstream: shop, request: POST /x, json: {}, form: {}}"),
+		`give only one of json, form, xml and graphql`: extra("risk: read, send: {upstream: shop, request: POST /x, json: {}, form: {}}"),
 		`a GraphQL document cannot contain ${…}`: extra("risk: read, send: {upstream: shop, request: POST /x, " +
 			"graphql: {query: '${args}'}}"),
 		`a GraphQL write needs an "outcome"`: extra("risk: reversible, send: {upstream: shop, request: POST /x, graphql: {query: q}}"),

@@ -3,7 +3,9 @@ package catalog
 import (
 	"errors"
 	"fmt"
+	"strings"
 
+	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/operation"
 	"countersign/proxy/internal/upstream"
 	"countersign/proxy/internal/value/exactjson"
@@ -20,6 +22,7 @@ type Outcome struct {
 	Pending   *Condition     `yaml:"pending"`
 	Failed    *Condition     `yaml:"failed"`
 	Reference *Template      `yaml:"reference"`
+	Reason    *Template      `yaml:"reason"`
 }
 
 func (c *compiler) compileOutcome(t *Tool) {
@@ -40,12 +43,38 @@ func (c *compiler) compileOutcome(t *Tool) {
 	roots = withRoot(roots, "result", nil)
 	c.compileConditions(roots, o.Succeeded, o.Pending, o.Failed)
 	c.compileTemplate(o.Reference, roots)
+	c.compileTemplate(o.Reason, roots)
 }
 
 // Judge decides the outcome of a write from the upstream's reply. Any unclear reply gives
 // SeenUnknown, because real shops can answer 400 or 500 after they have moved money.
 func (t *Tool) Judge(roots exactjson.Object, reply *upstream.Response) operation.Observation {
-	roots = With(roots, "response", reply.Value())
+	seen := t.judge(With(roots, "response", reply.Value()), reply)
+	if seen.Verdict != operation.SeenSucceeded && seen.Verdict != operation.SeenPending && seen.Reason == "" {
+		seen.Excerpt = reply.Excerpt()
+	}
+	return seen
+}
+
+// WriteHandling tells the upstream client how to read the reply to the tool's write, and how to
+// recognize one that may be due to an ended session.
+func (t *Tool) WriteHandling(purpose identity.Purpose, roots exactjson.Object) upstream.Handling {
+	how := t.Send.Handling(purpose, roots, t.Send.Used)
+	how.KeepRaw, how.Usable = true, func(reply *upstream.Response) bool {
+		verdict := t.judge(With(roots, "response", reply.Value()), reply).Verdict
+		return verdict != operation.SeenUnknown && verdict != operation.SeenRetry
+	}
+	return how
+}
+
+// reason returns the upstream's own words as one line, or "" if the tool has no `reason` or it has no value.
+func (t *Tool) reason(roots exactjson.Object) string {
+	const maxCharacters = 500
+	text, _ := t.Outcome.Reason.Text(roots) // the outcome is valid even without a reason
+	return fmt.Sprintf("%.*s", maxCharacters, strings.Join(strings.Fields(text), " "))
+}
+
+func (t *Tool) judge(roots exactjson.Object, reply *upstream.Response) operation.Observation {
 	retry, retryErr := t.Outcome.Retry.isTrue(roots)
 	refused, err := t.Outcome.Refused.isTrue(roots)
 	switch err := errors.Join(retryErr, err); {
@@ -54,9 +83,12 @@ func (t *Tool) Judge(roots exactjson.Object, reply *upstream.Response) operation
 	case retry:
 		return operation.Observation{Verdict: operation.SeenRetry, Status: reply.Status, RetryAt: reply.RetryAt}
 	case refused:
-		return operation.Observation{Verdict: operation.SeenRefused, Status: reply.Status}
+		return operation.Observation{Verdict: operation.SeenRefused, Status: reply.Status, Reason: t.reason(roots)}
 	case !reply.OK():
 		return unknown(reply, fmt.Errorf("status %d", reply.Status))
+	case reply.Unreadable != nil && (t.Outcome.Succeeded != nil || t.Send.Reads != "" || t.Send.XML != nil || reply.InSession):
+		// Otherwise a 2xx is all that the tool asks for. In a session, it could be the login page.
+		return unknown(reply, reply.Unreadable)
 	}
 	matches, err := find(t.Outcome.Find, roots, reply)
 	if err != nil {
@@ -105,5 +137,9 @@ func (t *Tool) judgeMatches(roots exactjson.Object, reply *upstream.Response, ma
 		return unknown(reply, fmt.Errorf("%d of the conditions succeeded, pending and failed are true; exactly one must be", len(verdicts)))
 	}
 	reference, _ := o.Reference.Text(roots) // the outcome is valid even without a reference
-	return operation.Observation{Verdict: verdicts[0], Status: reply.Status, Result: t.Reply.Cut(matches[0]), Reference: reference}
+	seen := operation.Observation{Verdict: verdicts[0], Status: reply.Status, Result: t.Reply.Cut(matches[0]), Reference: reference}
+	if seen.Verdict == operation.SeenFailed {
+		seen.Reason = t.reason(roots)
+	}
+	return seen
 }

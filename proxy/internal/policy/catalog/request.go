@@ -1,13 +1,13 @@
 package catalog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	"countersign/proxy/internal/config"
@@ -26,29 +26,24 @@ type Request struct {
 	Headers  *Template      `yaml:"headers"`
 	JSON     *Template      `yaml:"json"`
 	Form     *Template      `yaml:"form"`
+	XML      *Template      `yaml:"xml"`
 	GraphQL  *struct {
 		Query     string    `yaml:"query,required"`
 		Variables *Template `yaml:"variables"`
 	} `yaml:"graphql"`
-	OK       *Condition `yaml:"ok"`
-	Missing  *Condition `yaml:"missing"`
-	NoEffect bool       `yaml:"no_effect"`
+	ContentType string `yaml:"content_type"`
 
-	Used *exactjson.Selection // the parts of the reply's body that are used; for a fetch, see Load.Used
+	Reads    upstream.Format `yaml:"reads"`
+	Lists    []string        `yaml:"lists"`
+	OK       *Condition      `yaml:"ok"`
+	Missing  *Condition      `yaml:"missing"`
+	NoEffect bool            `yaml:"no_effect"`
+
+	Used *exactjson.Selection // the parts of the reply's body that are used; a Load may use more of a fetch
 
 	method string
 	target text
-}
-
-// cutLine splits a line such as "GET /orders/1" into its method and its target.
-func cutLine(at *yamlfile.Node, line string) (method, target string) {
-	methods := []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
-	method, target, _ = strings.Cut(strings.TrimSpace(line), " ")
-	method, target = strings.ToUpper(method), strings.TrimSpace(target)
-	if line != "" && (!slices.Contains(methods, method) || !strings.HasPrefix(target, "/")) {
-		at.Errorf("expected a method (%s) and a path that starts with /", strings.Join(methods, ", "))
-	}
-	return method, target
+	joins  map[string]string // the separator of each query parameter that is a joined list
 }
 
 func (c *compiler) compileRequest(r *Request, roots engine.Roots, write bool) {
@@ -56,7 +51,7 @@ func (c *compiler) compileRequest(r *Request, roots engine.Roots, write bool) {
 		r.At.Key("upstream").Errorf("the config file has no upstream %q%s", r.Upstream, yamlfile.Suggest(r.Upstream, known))
 	}
 	line := r.At.Key("request")
-	method, target := cutLine(line, r.Line)
+	method, target := config.CutRequestLine(line, r.Line)
 	r.method, r.target = method, c.compileText(line, target, roots)
 	if slices.ContainsFunc(r.target, func(p piece) bool { return !p.isExpr && strings.ContainsAny(p.source, "{}# \t\n") }) {
 		line.Errorf(`a path cannot contain spaces, "#" or bare braces; an expression is written ${…}`)
@@ -65,11 +60,16 @@ func (c *compiler) compileRequest(r *Request, roots engine.Roots, write bool) {
 		line.Errorf("%s changes things, so it cannot be a read", method)
 	}
 	c.compileMapping(r.Query, roots)
+	r.compileJoins()
 	c.compileMapping(r.Headers, roots)
 	for _, name := range r.Headers.keys() {
 		config.CheckHeaderName(r.Headers.At.Key(name), name)
 	}
-	c.compileBody(r, roots)
+	c.compileBody(r, roots, write)
+	r.At.Key("reads").OneOf(string(upstream.JSON), string(upstream.XML), string(upstream.Form), string(upstream.Text))
+	if r.Lists != nil && (r.Reads == upstream.JSON || r.Reads == upstream.Text) {
+		r.At.Key("lists").Errorf("only an XML or form reply needs this")
+	}
 	switch {
 	case !write:
 		c.checkNoMutation(r)
@@ -81,9 +81,14 @@ func (c *compiler) compileRequest(r *Request, roots engine.Roots, write bool) {
 	c.compileConditions(withResponse(roots), r.OK, r.Missing)
 }
 
-func (c *compiler) compileBody(r *Request, roots engine.Roots) {
-	if (r.JSON != nil && r.Form != nil) || (r.GraphQL != nil && (r.JSON != nil || r.Form != nil)) {
-		r.At.Errorf("give only one of json, form and graphql")
+func (c *compiler) compileBody(r *Request, roots engine.Roots, write bool) {
+	config.CheckOneBody(r.At, "json", "form", "xml", "graphql")
+	config.CheckContentType(r.At.Key("content_type"), r.ContentType)
+	if r.ContentType != "" && cmp.Or(r.JSON, r.Form, r.XML) == nil && r.GraphQL == nil {
+		r.At.Key("content_type").Errorf("this request has no body")
+	}
+	if c.compileTemplate(r.XML, roots); r.XML != nil {
+		config.CheckXML(r.XML.At)
 	}
 	c.compileTemplate(r.JSON, roots)
 	c.compileMapping(r.Form, roots)
@@ -92,12 +97,13 @@ func (c *compiler) compileBody(r *Request, roots engine.Roots) {
 			r.At.Key("graphql").Key("query").Errorf(`a GraphQL document cannot contain ${…}; pass values in "variables"`)
 		}
 		c.compileMapping(r.GraphQL.Variables, roots)
+		c.checkVariables(r, write)
 	}
 }
 
 // Refs returns the paths that the request reads.
 func (r *Request) Refs() [][]string {
-	refs := slices.Concat(r.target.refs(), r.Query.Refs(), r.Headers.Refs(), r.JSON.Refs(), r.Form.Refs())
+	refs := slices.Concat(r.target.refs(), r.Query.Refs(), r.Headers.Refs(), r.JSON.Refs(), r.Form.Refs(), r.XML.Refs())
 	if r.GraphQL != nil {
 		refs = append(refs, r.GraphQL.Variables.Refs()...)
 	}
@@ -110,27 +116,36 @@ func (r *Request) Build(roots exactjson.Object) (*upstream.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	body, contentType, err := r.body(roots)
-	if err != nil {
+	built := &upstream.Request{Upstream: r.Upstream, Method: r.method, Path: path}
+	if err := r.setBody(built, roots); err != nil {
 		return nil, err
 	}
-	built := &upstream.Request{Upstream: r.Upstream, Method: r.method, Path: path, Body: body}
+	built.Expect(r.Reads)
 	headers, err := r.Headers.object(roots)
-	if err != nil || (len(headers) == 0 && contentType == "") {
-		return built, err
-	}
-	built.Header = map[string]string{}
-	if contentType != "" {
-		built.Header["Content-Type"] = contentType
+	if err != nil {
+		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		value, err := asText(headers[name])
 		if err != nil {
 			return nil, r.Headers.wrap(err)
 		}
-		built.Header[http.CanonicalHeaderKey(name)] = escapeHeader(value)
+		built.SetHeader(http.CanonicalHeaderKey(name), escapeHeader(value))
 	}
 	return built, nil
+}
+
+// BuildFor builds the request and addresses it to a tenant's account at its upstream.
+func (r *Request) BuildFor(c *upstream.Client, tenant string, roots exactjson.Object) (*upstream.Request, upstream.Destination, error) {
+	destination, err := c.Destination(r.Upstream, tenant)
+	if err != nil {
+		return nil, destination, err
+	}
+	request, err := r.Build(roots)
+	if err == nil {
+		destination.Address(request)
+	}
+	return request, destination, err
 }
 
 func (r *Request) path(roots exactjson.Object) (string, error) {
@@ -148,7 +163,7 @@ func (r *Request) path(roots exactjson.Object) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%s.request: %w", r.At.Path(), err)
 	}
-	query, err := r.Query.object(roots)
+	query, err := r.query(roots)
 	if err != nil || len(query) == 0 {
 		return path, err
 	}
@@ -156,56 +171,36 @@ func (r *Request) path(roots exactjson.Object) (string, error) {
 	if strings.Contains(path, "?") {
 		separator = "&"
 	}
-	return path + separator + encodeForm(query, true), nil
+	return path + separator + upstream.EncodeForm(query, true), nil
 }
 
 func isSlash(r rune) bool { return r == '/' || r == '\\' }
 
-func (r *Request) body(roots exactjson.Object) (body, contentType string, err error) {
+func (r *Request) setBody(built *upstream.Request, roots exactjson.Object) (err error) {
+	var value any
+	format := upstream.JSON
 	switch {
 	case r.JSON != nil:
-		value, err := r.JSON.Eval(roots)
-		return string(exactjson.Encode(value)), "application/json", err
+		value, err = r.JSON.Eval(roots)
 	case r.Form != nil:
-		form, err := r.Form.object(roots)
-		return encodeForm(form, false), "application/x-www-form-urlencoded", err
+		format = upstream.Form
+		value, err = r.Form.object(roots)
+	case r.XML != nil:
+		format = upstream.XML
+		value, err = r.XML.eval(roots, false, true)
 	case r.GraphQL != nil:
-		variables, err := r.GraphQL.Variables.object(roots)
-		return string(exactjson.Encode(exactjson.Object{"query": r.GraphQL.Query, "variables": variables})), "application/json", err
+		value, err = r.GraphQL.Variables.object(roots)
+		value = exactjson.Object{"query": r.GraphQL.Query, "variables": value}
+	default:
+		return nil
 	}
-	return "", "", nil
-}
-
-// encodeForm encodes an object as a query or a form, with brackets for nesting (a[b]=1). A list of
-// scalars repeats its name (a=1&a=2) in a query, or if the name ends in []. The items of any other
-// list are numbered (a[0]=1&a[1]=2).
-func encodeForm(object exactjson.Object, query bool) string {
-	values := url.Values{}
-	var add func(name string, value any)
-	add = func(name string, value any) {
-		switch v := value.(type) {
-		case exactjson.Object:
-			for key, member := range v {
-				// An agent's key must not close the bracket and name another field.
-				add(name+"["+strings.NewReplacer("[", "%5B", "]", "%5D").Replace(key)+"]", member)
-			}
-		case []any:
-			for i, item := range v {
-				if _, scalar := exactjson.Text(item); scalar && (query || strings.HasSuffix(name, "[]")) {
-					add(name, item)
-				} else {
-					add(name+"["+strconv.Itoa(i)+"]", item)
-				}
-			}
-		default:
-			s, _ := exactjson.Text(v)
-			values.Add(name, s)
-		}
+	if err != nil {
+		return err
 	}
-	for name, value := range object {
-		add(name, value)
+	if err := built.SetBody(format, value, r.ContentType); err != nil {
+		return fmt.Errorf("%s.%s: %w", r.At.Path(), format, err)
 	}
-	return values.Encode()
+	return nil
 }
 
 // escapeHeader percent-encodes the bytes that are not printable ASCII.

@@ -3,7 +3,6 @@ package catalog
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 
 	"countersign/proxy/internal/policy/engine"
@@ -73,6 +72,9 @@ func (r *Resource) Read(roots exactjson.Object, reply *upstream.Response, id, te
 		return nil, fmt.Errorf("%w: it has no body", ErrNotOK)
 	}
 	facts, err := r.Facts.object(roots)
+	if err != nil && r.Fetch.isSurprise(reply) {
+		return nil, fmt.Errorf("%w (%w)", errSurprise, err)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -85,35 +87,4 @@ func (r *Resource) Read(roots exactjson.Object, reply *upstream.Response, id, te
 		}
 	}
 	return facts, nil
-}
-
-// Check returns nil if the reply to a read can be used, and otherwise ErrMissing or ErrNotOK.
-func (r *Request) Check(roots exactjson.Object, reply *upstream.Response) error {
-	return r.check(With(roots, "response", reply.Value()), reply)
-}
-
-func (r *Request) check(roots exactjson.Object, reply *upstream.Response) error {
-	if r.GraphQL != nil {
-		if failures, _ := exactjson.Lookup(reply.Body, "errors"); !reply.OK() || (failures != nil && !exactjson.Equal(failures, []any{})) {
-			return fmt.Errorf("%w: GraphQL errors, with status %d", ErrNotOK, reply.Status)
-		}
-	} else if reply.Status == http.StatusNotFound || reply.Status == http.StatusGone {
-		return ErrMissing
-	}
-	if r.OK != nil {
-		if ok, err := r.OK.isTrue(roots); !ok {
-			return errors.Join(fmt.Errorf(`%w: the condition "ok" is not true, with status %d`, ErrNotOK, reply.Status), err)
-		}
-	}
-	switch missing, err := r.Missing.isTrue(roots); {
-	case err != nil:
-		return fmt.Errorf("%w: %w", ErrNotOK, err)
-	case missing:
-		return ErrMissing
-	case !reply.OK():
-		return fmt.Errorf("%w: status %d", ErrNotOK, reply.Status)
-	case reply.NotJSON:
-		return fmt.Errorf("%w: its body is not JSON", ErrNotOK)
-	}
-	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"countersign/proxy/internal/config"
 )
 
 // Route is the method and path at which agents can call a tool as if they called the upstream's own
@@ -26,7 +28,7 @@ func (c *compiler) compileRoute(t *Tool) {
 		return
 	}
 	at := t.At.Key("route")
-	method, path := cutLine(at, t.RouteLine)
+	method, path := config.CutRequestLine(at, t.RouteLine)
 	route := &Route{tool: t, method: method}
 	for i, text := range splitPath(path) {
 		before, rest, hasName := strings.Cut(text, "{")

@@ -6,6 +6,7 @@ import (
 
 	"countersign/proxy/internal/policy/engine"
 	"countersign/proxy/internal/value/exactjson"
+	"countersign/proxy/internal/value/xmltree"
 	"countersign/proxy/internal/value/yamlfile"
 )
 
@@ -59,27 +60,32 @@ func (c *compiler) compileTemplate(t *Template, roots engine.Roots) {
 
 // Eval evaluates the template. An expression that is undefined or null is an error, because some
 // shops take a missing amount to mean "refund everything".
-func (t *Template) Eval(roots exactjson.Object) (any, error) { return t.eval(roots, false) }
+func (t *Template) Eval(roots exactjson.Object) (any, error) { return t.eval(roots, false, false) }
 
-func (t *Template) eval(roots exactjson.Object, optional bool) (any, error) {
+// eval returns nil for an optional value that is undefined. With ordered, the template's own
+// mappings become xmltree.Members, which keep the file's order.
+func (t *Template) eval(roots exactjson.Object, optional, ordered bool) (any, error) {
 	switch {
 	case t.fields != nil:
-		object := make(exactjson.Object, len(t.fields))
+		members := make(xmltree.Members, 0, len(t.fields))
 		for _, f := range t.fields {
-			value, err := f.value.eval(roots, f.optional)
+			value, err := f.value.eval(roots, f.optional, ordered)
 			if err != nil {
 				return nil, err
 			}
 			if value != nil || !f.optional {
-				object[f.name] = value
+				members = append(members, xmltree.Member{Key: f.name, Value: value})
 			}
 		}
-		return object, nil
+		if ordered {
+			return members, nil
+		}
+		return members.Object(), nil
 	case t.items != nil:
 		list := make([]any, len(t.items))
 		for i, item := range t.items {
 			var err error
-			if list[i], err = item.Eval(roots); err != nil {
+			if list[i], err = item.eval(roots, false, ordered); err != nil {
 				return nil, err
 			}
 		}
@@ -116,17 +122,31 @@ func (t *Template) wrap(err error) error {
 
 // Refs returns the paths that the template reads, such as [args order_id].
 func (t *Template) Refs() [][]string {
+	var refs [][]string
+	for _, expr := range t.expressions() {
+		refs = append(refs, expr.Refs()...)
+	}
+	return refs
+}
+
+// expressions returns every expression in the template that has compiled.
+func (t *Template) expressions() []*engine.Expr {
 	if t == nil {
 		return nil
 	}
-	refs := t.text.refs()
+	var all []*engine.Expr
+	for _, p := range t.text {
+		if p.expr != nil {
+			all = append(all, p.expr)
+		}
+	}
 	for _, f := range t.fields {
-		refs = append(refs, f.value.Refs()...)
+		all = append(all, f.value.expressions()...)
 	}
 	for _, item := range t.items {
-		refs = append(refs, item.Refs()...)
+		all = append(all, item.expressions()...)
 	}
-	return refs
+	return all
 }
 
 // keys returns the keys of a mapping, without their "?". It works before the template is compiled.
@@ -182,13 +202,6 @@ func (c *compiler) compileConditions(roots engine.Roots, conditions ...*Conditio
 			condition.At.Errorf("%v", err)
 		}
 	}
-}
-
-func (c *Condition) refs() [][]string {
-	if c == nil || c.expr == nil {
-		return nil
-	}
-	return c.expr.Refs()
 }
 
 // isTrue evaluates the condition. A condition that is absent or undefined is false.

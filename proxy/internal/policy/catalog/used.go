@@ -3,22 +3,27 @@ package catalog
 import (
 	"slices"
 
+	"countersign/proxy/internal/policy/engine"
 	"countersign/proxy/internal/value/exactjson"
 )
 
-// A shop's reply is often far larger than the part of it that is used. This file works out which
-// parts of each reply an expression or `reply` can read, so that only those parts are decoded.
+// This file works out which parts of each reply an expression or `reply` can read. Only those parts
+// are decoded, so the rest costs no memory, and a flaw in it does not fail the call.
 
 func (c *compiler) selectUsedParts() {
 	if c.Policy.RulesReadRoots() {
 		return // a rule can then see any part of a reply
+	}
+	for _, resource := range c.Resources {
+		resource.Fetch.Used = resource.Fetch.used(resource.Facts.uses())
 	}
 	for _, t := range c.Tools {
 		for i, load := range t.Loads {
 			if load.Resource == nil {
 				continue
 			}
-			load.Used = load.Resource.Fetch.used(load.Resource.Facts.Refs())
+			load.Used = &exactjson.Selection{}
+			load.Used.Merge(load.Resource.Fetch.Used)
 			if t.Send == nil && i == len(t.Loads)-1 {
 				load.Used.Merge(&t.Reply.paths)
 			}
@@ -37,34 +42,69 @@ func (c *compiler) selectUsedParts() {
 	}
 }
 
-// used returns the parts of the reply's body that refs and the request's own conditions read.
-func (r *Request) used(refs [][]string) *exactjson.Selection {
+// used returns the parts of the reply's body that uses and the request's own conditions read.
+func (r *Request) used(uses []engine.Use) *exactjson.Selection {
 	used := &exactjson.Selection{}
 	if r.GraphQL != nil {
 		used.Add("errors")
 	}
-	for _, ref := range slices.Concat(refs, r.OK.refs(), r.Missing.refs()) {
-		if ref[0] == "response" && (len(ref) == 1 || ref[1] == "body") {
-			used.Add(ref[min(len(ref), 2):]...)
-		}
-	}
+	selectUses(used, slices.Concat(uses, r.OK.uses(), r.Missing.uses()), nil, "response", "body")
 	return used
 }
 
 func (t *Tool) usedForOutcome(r *Request, find *Template, conditions ...*Condition) *exactjson.Selection {
 	o := t.Outcome
-	refs := slices.Concat(find.Refs(), o.Reference.Refs())
+	uses := slices.Concat(o.Reference.uses(), o.Reason.uses())
 	for _, condition := range append(conditions, o.Succeeded, o.Pending, o.Failed) {
-		refs = append(refs, condition.refs()...)
+		uses = append(uses, condition.uses()...)
 	}
-	used := r.used(refs)
-	if find == nil { // the result is the body itself
-		used.Merge(&t.Reply.paths)
-		for _, ref := range refs {
-			if ref[0] == "result" {
-				used.Add(ref[1:]...)
-			}
-		}
+	used, ofResult := r.used(uses), &exactjson.Selection{}
+	ofResult.Merge(&t.Reply.paths)
+	selectUses(ofResult, uses, nil, "result")
+	rangesOverResult := slices.ContainsFunc(uses, func(use engine.Use) bool {
+		return len(use.Path) > 1 && use.Path[0] == "result" && use.Path[1] == exactjson.Each
+	})
+	switch {
+	case find == nil: // the result is the body itself
+		used.Merge(ofResult)
+	case len(find.text) == 1 && !rangesOverResult:
+		selectUses(used, find.uses(), ofResult, "response", "body")
+	default:
+		selectUses(used, find.uses(), nil, "response", "body")
 	}
 	return used
+}
+
+// selectUses adds to a selection what uses read at or under a root path. Of a value that is only
+// passed on as an expression's result, it adds ofResult, where nil means all of it.
+func selectUses(into *exactjson.Selection, uses []engine.Use, ofResult *exactjson.Selection, root ...string) {
+	for _, use := range uses {
+		shared := min(len(use.Path), len(root))
+		if !slices.EqualFunc(use.Path[:shared], root[:shared], func(step, key string) bool { return step == key || step == exactjson.Each }) {
+			continue
+		}
+		switch path := use.Path[shared:]; {
+		case shared < len(root) || use.Need == engine.NeedsAll:
+			into.Add(path...)
+		case use.Need == engine.NeedsPresence:
+			into.Graft(path, &exactjson.Selection{})
+		default:
+			into.Graft(path, ofResult)
+		}
+	}
+}
+
+func (t *Template) uses() []engine.Use {
+	var uses []engine.Use
+	for _, expr := range t.expressions() {
+		uses = append(uses, expr.Uses()...)
+	}
+	return uses
+}
+
+func (c *Condition) uses() []engine.Use {
+	if c == nil || c.expr == nil {
+		return nil
+	}
+	return c.expr.Uses()
 }

@@ -11,9 +11,10 @@ import (
 
 // These are the kinds of warning about a version 1 folder.
 const (
-	oldVersion   = "version-1"
-	looseYAML    = "loose-yaml"
-	readMutation = "read-mutation"
+	oldVersion     = "version-1"
+	looseYAML      = "loose-yaml"
+	readMutation   = "read-mutation"
+	graphQLMistake = "graphql"
 )
 
 // Version2 reports whether tools.yaml says `version: 2`.

@@ -28,6 +28,7 @@ type Expr struct {
 	plain  bool     // the expression is only a reference, so the shortcut always gives the answer
 	short  shortcut // nil unless the expression is simple enough for a shortcut
 	refs   [][]string
+	uses   []Use
 }
 
 // Value compiles an expression that gives one value.
@@ -39,7 +40,7 @@ func (p *Policy) Value(text string, roots Roots) (*Expr, error) {
 	if len(body) != 1 || !body[0].IsEquality() {
 		return nil, errors.New("expected a single expression that gives a value")
 	}
-	e := &Expr{policy: p}
+	e := &Expr{policy: p, uses: usesOf(body, body[0].Operand(1), roots)}
 	if len(body[0].With) == 0 {
 		e.short = p.shortcutOf(body[0].Operand(1), roots)
 		_, isRef := asRef(body[0].Operand(1))
@@ -54,7 +55,7 @@ func (p *Policy) Condition(text string, roots Roots) (*Expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Expr{policy: p}
+	e := &Expr{policy: p, uses: usesOf(body, nil, roots)}
 	if first := body[0]; len(body) == 1 && !first.Negated && len(first.With) == 0 {
 		switch terms := first.Terms.(type) {
 		case *ast.Term:

@@ -15,6 +15,7 @@ import (
 	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/policy/versions"
 	"countersign/proxy/internal/store"
+	"countersign/proxy/internal/upstream"
 )
 
 const scrapeTimeout = 5 * time.Second
@@ -22,11 +23,12 @@ const scrapeTimeout = 5 * time.Second
 // Gauges is a Prometheus collector that reads the gateway's state at each scrape, and costs nothing
 // in between. The values that come from the store are the same on every replica.
 type Gauges struct {
-	Ledger   *ledger.Ledger
-	Versions *versions.Registry
-	Reloader *versions.Reloader
-	Sealer   *auditlog.Sealer
-	Verifier *identity.Verifier
+	Ledger    *ledger.Ledger
+	Versions  *versions.Registry
+	Reloader  *versions.Reloader
+	Sealer    *auditlog.Sealer
+	Verifier  *identity.Verifier
+	Upstreams *upstream.Client
 }
 
 // Describe sends nothing, which makes this an unchecked collector. Which gauges exist depends on
@@ -75,8 +77,27 @@ func (g *Gauges) Collect(out chan<- prometheus.Metric) {
 		s.flag("issuer_keys_failing", "1 while an issuer's keys cannot be refreshed, so a withdrawn key would still be accepted.",
 			failing, "issuer", issuer)
 	}
-	err := errors.Join(g.policy(ctx, s), g.operations(ctx, s))
+	err := errors.Join(g.policy(ctx, s), g.operations(ctx, s), g.upstreams(ctx, s))
 	s.flag("store_up", "1 if this scrape could read the store.", err == nil)
+}
+
+func (g *Gauges) upstreams(ctx context.Context, s scrape) error {
+	open, err := g.Ledger.OpenBreakers(ctx)
+	for _, h := range g.Upstreams.Health() {
+		labels := []string{"upstream", h.Upstream, "tenant", h.Tenant}
+		if h.Kind != upstream.UnexpectedHeader {
+			s.flag("upstream_credential_failing", "1 while a login fails, or the upstream answers a credential with 401.",
+				h.Trouble != "", append(labels, "credential", string(h.Kind))...)
+			continue
+		}
+		// Each account has exactly one Health of this kind.
+		s.flag("upstream_header_unexpected", "1 while an upstream's replies differ from expect_headers.", h.Trouble != "", labels...)
+		if account := (ledger.Account{Upstream: h.Upstream, Tenant: h.Tenant}); err == nil {
+			s.flag("upstream_breaker_open", "1 while writes to an account stay queued, after several unknown outcomes in a row.",
+				slices.ContainsFunc(open, func(b ledger.AccountBreaker) bool { return b.Account == account }), labels...)
+		}
+	}
+	return err
 }
 
 func (g *Gauges) operations(ctx context.Context, s scrape) error {

@@ -25,6 +25,15 @@ type Member struct {
 	Value any
 }
 
+// Object returns the members as a plain object, which has no order.
+func (members Members) Object() exactjson.Object {
+	object := make(exactjson.Object, len(members))
+	for _, member := range members {
+		object[member.Key] = member.Value
+	}
+	return object
+}
+
 // CheckKey returns an error if a key of a tree cannot be written as XML.
 func CheckKey(key string) error {
 	if key != textKey && !name.MatchString(strings.TrimPrefix(key, attributePrefix)) {

@@ -1,0 +1,155 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A failed login is not repeated before a pause, which grows with each failure.
+var (
+	// Many systems lock an account after five wrong passwords. These pauses allow five in seven minutes.
+	refusedPauses = []time.Duration{5 * time.Second, 20 * time.Second, 80 * time.Second, 5 * time.Minute, 15 * time.Minute}
+	// These apply when the login got no answer, and when a new token did not improve the replies.
+	outagePauses = []time.Duration{time.Second, 2 * time.Second, 4 * time.Second, 8 * time.Second, 15 * time.Second, 30 * time.Second}
+)
+
+func pauseAfter(failures int, pauses []time.Duration) time.Duration {
+	return pauses[min(failures, len(pauses))-1]
+}
+
+var errLoginUnderWay = errors.New("the time ran out while another request was logging in")
+
+// token is a session or an access token.
+type token struct {
+	header  map[string]string // what presents it
+	secrets []string
+	expires time.Time // zero if it is kept until it stops working
+
+	keeper *keeper
+	worked atomic.Bool // the upstream has accepted it at least once
+}
+
+// login is one way to get a token, with the secrets as they are now.
+type login struct {
+	fingerprint string // a hash of those secrets, so that a corrected password is tried at once
+	run         func(context.Context) (*token, error)
+}
+
+// refusedLogin means that the server answered a login, and gave no token.
+type refusedLogin struct {
+	why     string
+	oneUser bool // it refused this user, and not the gateway
+}
+
+func (r *refusedLogin) Error() string { return r.why }
+
+// loginFailure tells a refusal from an outage. Status 500 counts as a refusal, because that is how
+// SOAP reports a wrong password.
+func loginFailure(status int, why string) error {
+	switch status {
+	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return errors.New(why)
+	}
+	return &refusedLogin{why: why}
+}
+
+// keeper keeps one token, and logs in when there is none. However many requests need a token at
+// the same time, only one of them logs in.
+type keeper struct {
+	now     func() time.Time
+	current atomic.Pointer[token]
+
+	turn   chan struct{} // full during a login; it guards failed
+	failed struct {
+		count       int
+		err         error
+		fingerprint string
+		until       time.Time
+	}
+
+	mu        sync.Mutex
+	futile    int       // how many renewals in a row did not improve the replies
+	calmUntil time.Time // until then, a bad reply causes no further renewal
+}
+
+func newKeeper(now func() time.Time) *keeper { return &keeper{now: now, turn: make(chan struct{}, 1)} }
+
+func (k *keeper) valid() *token {
+	if t := k.current.Load(); t != nil && (t.expires.IsZero() || k.now().Before(t.expires)) {
+		return t
+	}
+	return nil
+}
+
+// get returns the token. A login has its own timeout, and is finished even if this caller hangs
+// up, because others wait for it.
+func (k *keeper) get(ctx context.Context, timeout time.Duration, prepare func() (login, error)) (*token, error) {
+	if t := k.valid(); t != nil {
+		return t, nil
+	}
+	select {
+	case k.turn <- struct{}{}:
+		defer func() { <-k.turn }()
+	case <-ctx.Done():
+		return nil, errLoginUnderWay
+	}
+	if t := k.valid(); t != nil {
+		return t, nil
+	}
+	l, err := prepare()
+	if err != nil {
+		return nil, err
+	}
+	failed := &k.failed
+	if l.fingerprint != failed.fingerprint {
+		failed.count, failed.fingerprint = 0, l.fingerprint
+	}
+	if failed.count > 0 && k.now().Before(failed.until) {
+		return nil, failed.err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
+	defer cancel()
+	t, err := l.run(ctx)
+	if err != nil {
+		pauses := outagePauses
+		if _, refused := errors.AsType[*refusedLogin](err); refused {
+			pauses = refusedPauses
+		}
+		failed.count++
+		failed.err, failed.until = fmt.Errorf("the login failed: %w", err), k.now().Add(pauseAfter(failed.count, pauses))
+		return nil, failed.err
+	}
+	failed.count, t.keeper = 0, k
+	k.current.Store(t)
+	return t, nil
+}
+
+// doubt gives up a token after a reply that may mean that it has ended, and reports whether the
+// next request will have another one. A 401 to a token that once worked always counts. Other
+// replies are ignored while renewals are futile, so that bad requests cannot cause a flood of logins.
+func (k *keeper) doubt(t *token, rejected bool) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if (rejected && t.worked.Load()) || !k.now().Before(k.calmUntil) {
+		k.current.CompareAndSwap(t, nil)
+	}
+	return k.current.Load() != t
+}
+
+// noteRenewal records whether a renewal is known to have helped.
+func (k *keeper) noteRenewal(helped bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	switch {
+	case helped:
+		k.futile, k.calmUntil = 0, time.Time{}
+	case !k.now().Before(k.calmUntil):
+		k.futile++
+		k.calmUntil = k.now().Add(pauseAfter(k.futile, outagePauses))
+	}
+}

@@ -1,0 +1,171 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"slices"
+	"strings"
+	"time"
+
+	"countersign/proxy/internal/identity"
+	"countersign/proxy/internal/value/memory"
+)
+
+// Handling is what the Client needs to know about a request, apart from what is sent.
+type Handling struct {
+	identity.Purpose
+	Reading
+
+	// Usable reports whether a reply makes sense. Some upstreams answer an ended session with an
+	// error in a 200 or with a login page, so any other reply makes the Client renew its session.
+	Usable func(*Response) bool
+}
+
+// Read sends a request that changes nothing. If the reply suggests that a session or an access
+// token has ended, Read logs in again and repeats the request once.
+func (c *Client) Read(ctx context.Context, r *Request, how Handling) (*Response, error) {
+	a, err := c.accountFor(r, how)
+	if err != nil {
+		return nil, notSent(err)
+	}
+	reply, used, err := c.send(ctx, a, a.read, r, how, nil)
+	if reply == nil || !a.read.judge(used, reply, how.Usable) {
+		return reply, err
+	}
+	reply, used, err = c.send(ctx, a, a.read, r, how, nil)
+	if reply != nil {
+		used.token.keeper.noteRenewal(reply.Status != http.StatusUnauthorized && (how.Usable == nil || how.Usable(reply)))
+		a.read.judge(used, reply, how.Usable)
+	}
+	return reply, err
+}
+
+// Write sends a request once, with the write credential. No byte of it is sent after the deadline,
+// which is measured by Options.Now. A reply that suggests an ended session renews it only for later requests.
+func (c *Client) Write(ctx context.Context, r *Request, how Handling, deadline time.Time) (*Response, error) {
+	permit := newPermit(c.options.Now, deadline)
+	ctx, cancel := context.WithDeadline(ctx, permit.steady)
+	defer cancel()
+	if ctx.Err() != nil {
+		return nil, notSent(errTooLate)
+	}
+	a, err := c.accountFor(r, how)
+	if err != nil {
+		return nil, notSent(err)
+	}
+	reply, used, err := c.send(ctx, a, a.write, r, how, permit)
+	if reply != nil && a.write.judge(used, reply, how.Usable) {
+		used.token.keeper.noteRenewal(false) // a write is not repeated, so nothing shows that renewing helps
+	}
+	return reply, err
+}
+
+// accountFor returns the account that a request may be sent to now.
+func (c *Client) accountFor(r *Request, how Handling) (*account, error) {
+	a, err := c.account(r.Upstream, how.Caller.Tenant)
+	switch {
+	case err != nil:
+		return nil, err
+	case a.URL != r.Base:
+		return nil, ErrMoved
+	case c.options.Now().UnixMilli() < a.quietUntil.Load():
+		return nil, errors.New("the upstream asked for a pause (Retry-After)")
+	}
+	return a, nil
+}
+
+// send makes one request. The permit is nil for a read.
+func (c *Client) send(ctx context.Context, a *account, cred *credential, r *Request, how Handling, permit *permit) (
+	_ *Response, used presented, err error,
+) {
+	write := permit != nil
+	ctx, cancel := context.WithTimeout(ctx, a.upstream.timeout)
+	defer cancel()
+	req, err := newRequest(ctx, r, write)
+	if err == nil {
+		used, err = c.authenticate(req, cred, r, how.Purpose)
+	}
+	if err = cmp.Or(err, ctx.Err()); err != nil { // a slow login can use up the time
+		return nil, used, notSent(err)
+	}
+	// The trace is added only after the login, so that its connection is not mistaken for the write's.
+	watched := write && c.options.Transport == nil
+	if watched {
+		trace := &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { permit.attach(got.Conn) }}
+		req = req.WithContext(httptrace.WithClientTrace(ctx, trace))
+	}
+	reply, err := a.upstream.pools.choose(r, write).RoundTrip(req)
+	if err != nil {
+		if watched && permit.withdraw() {
+			err = notSent(err)
+		}
+		return nil, used, err
+	}
+	defer reply.Body.Close()
+	if cred.isSession() { // these can carry a newer token, which is not among the known secrets
+		reply.Header.Del("Set-Cookie")
+		reply.Header.Del(cred.auth.Session.From.Header)
+	}
+	reserve := memory.Reserve
+	if write {
+		reserve = memory.Insist
+	}
+	response, err := c.readResponse(ctx, reply, how.Reading, reserve, used.secrets)
+	if err == nil {
+		response.InSession = cred.isSession()
+	}
+	if a.checkHeaders(reply.Header); reply.StatusCode == http.StatusTooManyRequests {
+		a.quietUntil.Store(retryAfter(reply.Header, c.options.Now()).UnixMilli())
+	}
+	return response, used, err
+}
+
+// authenticate adds the credential and the `identity` header. They replace any header of the same name in the request.
+func (c *Client) authenticate(req *http.Request, cred *credential, r *Request, purpose identity.Purpose) (presented, error) {
+	used, err := cred.present(req.Context(), purpose.Caller)
+	if err != nil {
+		if refusal, refused := errors.AsType[*refusedLogin](err); !errors.Is(err, errLoginUnderWay) && (!refused || !refusal.oneUser) {
+			cred.alarm.raise(err.Error())
+		}
+		return used, err
+	}
+	for name, value := range used.header {
+		req.Header.Set(name, value)
+	}
+	if u := cred.account.upstream; u.identityHeader != "" {
+		assertion, err := c.options.Assert(identity.Assertion{Purpose: purpose, Audience: u.name, Method: r.Method, URL: r.URL(), Body: r.Body})
+		if err != nil {
+			return used, err
+		}
+		req.Header.Set(u.identityHeader, assertion)
+		signature := assertion[strings.LastIndexByte(assertion, '.')+1:] // an echo that is cut short or split may still have this
+		used.secrets = slices.Concat([]string{assertion, signature}, used.secrets)
+	}
+	return used, nil
+}
+
+func notSent(cause error) error { return fmt.Errorf("%w: %w", ErrNotSent, cause) }
+
+func newRequest(ctx context.Context, r *Request, write bool) (*http.Request, error) {
+	var body io.Reader
+	if r.Body != "" {
+		body = strings.NewReader(r.Body)
+	}
+	req, err := http.NewRequestWithContext(ctx, r.Method, r.URL(), body)
+	if err != nil {
+		return nil, errors.New("the request's URL is not valid") // err would quote the URL
+	}
+	if write {
+		req.GetBody = nil // otherwise the transport resends the request when a reused connection dies
+	}
+	req.Header = http.Header{"Accept": {"application/json"}, "User-Agent": {"countersign"}}
+	for name, value := range r.Header {
+		req.Header.Set(name, value)
+	}
+	return req, nil
+}
