@@ -1,4 +1,4 @@
-// Package agentapi serves the HTTP API for agents. Its handlers, called doors, decide nothing: they
+// Package agentapi is the agents' door: it serves their HTTP API. Its handlers decide nothing. They
 // translate a request into a gate.Call, and the gate's answer into an HTTP reply.
 package agentapi
 

@@ -126,7 +126,8 @@ func (g *Gate) awaitBreaker(ctx context.Context, e *ledger.Entry) (waiting bool,
 func (a *attempt) recheck(ctx context.Context, e *ledger.Entry) (placed, *findings, error) {
 	switch {
 	case !a.gate.Verifier.Knows(a.Caller) || e.Op.Environment != a.gate.Config.Environment:
-		return placed{}, &findings{}, unexplained("no_longer_trusted", errors.New("its issuer, agent or environment is no longer in the config file"))
+		cause := errors.New("its issuer, agent or environment is no longer in the config file")
+		return placed{}, &findings{}, unexplained("no_longer_trusted", cause)
 	case a.tool != nil && a.tool.Risk == catalog.Read:
 		return placed{}, &findings{}, unexplained("no_longer_a_write", nil)
 	}

@@ -233,13 +233,13 @@ func (u Use) OpenHold(most int64) Limit {
 	return Limit{Charge: Charge{Counter: "holds/" + u.Caller.Delegation(), Amount: 1, Measure: Waiting}, Max: most, Reason: TooManyHolds}
 }
 
-// Queued returns the limits on new calls that wait for the worker. A tenant may have most of them,
-// and one caller an eighth of that.
-func (u Use) Queued(most int64) []Limit {
+// Queued returns the limits on how many new calls may wait for the worker. One caller may have an
+// eighth of what the whole tenant may, and at least one.
+func (u Use) Queued(perTenant int64) []Limit {
 	limit := func(counter string, most int64) Limit {
 		return Limit{Charge: Charge{Counter: counter, Amount: 1, Measure: InQueue}, Max: most, Reason: TooManyQueued}
 	}
-	return []Limit{limit("queued", most), limit("queued/"+u.Caller.Delegation(), max(most/8, 1))}
+	return []Limit{limit("queued", perTenant), limit("queued/"+u.Caller.Delegation(), max(perTenant/8, 1))}
 }
 
 // Task returns the charges for calls and returned bytes to the caller's task, if there is one.

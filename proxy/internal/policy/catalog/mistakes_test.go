@@ -118,12 +118,12 @@ func TestMistakesOfOmissionAndConflict(t *testing.T) {
 		`give one of "id" and "each"`:                   extra(write + "load: {order: {}}"),
 		`the list needs a "maxItems"`: extra(write + "lock: none, args: {properties: {x: {type: array}}}, " +
 			"load: {order: {each: '${args.x}'}}"),
-		`a list cannot be locked`:                 extra(write + "lock: order, load: {order: {each: [a]}}"),
-		`"succeeded" is required`:                 extra(write + "outcome: {failed: true}"),
-		`sending it again would do it twice`:      extra(write + "reconcile: {resend: {within: 1h}}"),
-		`so they need a "lookup"`:                 extra(write + "reconcile: {watch: 1h}"),
-		`to tell this write from others`:          extra(write + "reconcile: {lookup: {upstream: shop, request: GET /x}}"),
-		`counts distinct people`:                  extra(write + "approval: {self: true, count: 2}"),
+		`a list cannot be locked`:                      extra(write + "lock: order, load: {order: {each: [a]}}"),
+		`"succeeded" is required`:                      extra(write + "outcome: {failed: true}"),
+		`sending it again would do it twice`:           extra(write + "reconcile: {resend: {within: 1h}}"),
+		`so they need a "lookup"`:                      extra(write + "reconcile: {watch: 1h}"),
+		`to tell this write from others`:               extra(write + "reconcile: {lookup: {upstream: shop, request: GET /x}}"),
+		`counts distinct people`:                       extra(write + "approval: {self: true, count: 2}"),
 		`give only one of json, form, xml and graphql`: extra("risk: read, send: {upstream: shop, request: POST /x, json: {}, form: {}}"),
 		`a GraphQL document cannot contain ${…}`: extra("risk: read, send: {upstream: shop, request: POST /x, " +
 			"graphql: {query: '${args}'}}"),

@@ -21,7 +21,7 @@ type Need int
 // These are all the needs.
 const (
 	NeedsAll      Need = iota
-	NeedsPresence      // the expression ranges over it, and other Uses say what it reads inside it
+	NeedsPresence      // the expression counts it or ranges over it, and other Uses say what it reads inside it
 	NeedsAsResult      // the expression only passes it on as its value, or as an item of that
 )
 
@@ -52,6 +52,9 @@ func usesOf(body ast.Body, result *ast.Term, roots Roots) []Use {
 		f.note(result, NeedsAsResult)
 	}
 	ast.WalkTerms(body, func(term *ast.Term) bool {
+		if call, ok := term.Value.(ast.Call); ok && len(call) == 2 && call[0].Equal(ast.NewTerm(ast.Count.Ref())) {
+			f.noteItems(call[1])
+		}
 		f.note(term, NeedsAll)
 		return false
 	})
@@ -77,10 +80,17 @@ func (f *useFinder) bindLoop(expr *ast.Expr) {
 		return
 	}
 	f.seen[item] = true
-	for _, path := range f.pathsOf(collection) {
-		path = append(path, exactjson.Each)
-		f.bound[variable], f.uses = append(f.bound[variable], path), append(f.uses, Use{path, NeedsPresence})
+	f.bound[variable] = append(f.bound[variable], f.noteItems(collection)...)
+}
+
+// noteItems notes that the items of a collection must be there, and returns their paths.
+func (f *useFinder) noteItems(collection *ast.Term) [][]string {
+	paths := f.pathsOf(collection)
+	for i := range paths {
+		paths[i] = append(paths[i], exactjson.Each)
+		f.uses = append(f.uses, Use{paths[i], NeedsPresence})
 	}
+	return paths
 }
 
 func (f *useFinder) note(term *ast.Term, need Need) {

@@ -19,7 +19,9 @@ const (
 	// position. The platform's shard also has head and spread. mirror.go explains the last three.
 	keyMeta = iota
 	// keyItems is a hash with all the data, and the keys after it are only indexes. It contains
-	// records (r), mirrored records (m), counter buckets (c) and log heads (l):
+	// records (r), this shard's copies of shared records (m, see mirror.go), counter buckets (c) and
+	// log heads (l). Below, the field is on the left and its value on the right. Each word in
+	// capitals is one part.
 	//
 	//	r TENANT KEY            VERSION EXPIRES QUEUE DUE LIST…, a newline, the value
 	//	m KEY                   the same, for a mirrored record
