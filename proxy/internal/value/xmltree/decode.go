@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/net/html/charset"
 
@@ -27,8 +28,13 @@ const (
 	replacement = "\ufffd"
 )
 
-// illegal matches the control characters that XML forbids, written as they are or as references.
-var illegal = regexp.MustCompile(`[\x00-\x08\x0b\x0c\x0e-\x1f]|&#(?:0*(?:[0-8]|1[124-9]|2[0-9]|3[01])|x0*(?i:[0-8bcef]|1[0-9a-f]));`)
+// isForbidden reports whether XML cannot carry a character.
+func isForbidden(r rune) bool {
+	return (r < ' ' && r != '\t' && r != '\n' && r != '\r') || r == 0xfffe || r == 0xffff
+}
+
+// forbiddenReference matches a reference to a forbidden control character, which some serializers write.
+var forbiddenReference = regexp.MustCompile(`&#(?:0*(?:[0-8]|1[124-9]|2[0-9]|3[01])|x0*(?i:[0-8bcef]|1[0-9a-f]));`)
 
 // Options say how to read a document. Only Limits is required.
 type Options struct {
@@ -45,14 +51,24 @@ type Options struct {
 // A part that is not selected may have invalid characters, or two names that differ only in their
 // namespace. In a selected part these are errors.
 func Decode(data []byte, options Options) (exactjson.Object, error) {
+	d := &decoder{Options: options}
+	if err := d.reserve(2 * len(data)); err != nil { // for the copies below
+		return nil, err
+	}
 	text, err := toUTF8(data, options.ContentType)
 	if err != nil {
 		return nil, err
 	}
-	text = illegal.ReplaceAllLiteral(bytes.TrimPrefix(text, []byte("\ufeff")), []byte(replacement))
-	d := &decoder{Decoder: xml.NewDecoder(bytes.NewReader(text)), Options: options}
+	// The parser would refuse the whole document for one forbidden character, so each becomes U+FFFD.
+	text = bytes.Map(func(r rune) rune {
+		if isForbidden(r) {
+			return utf8.RuneError
+		}
+		return r
+	}, bytes.TrimPrefix(text, []byte("\ufeff")))
+	d.Decoder = xml.NewDecoder(bytes.NewReader(forbiddenReference.ReplaceAllLiteral(text, []byte(replacement))))
 	d.CharsetReader = func(_ string, converted io.Reader) (io.Reader, error) { return converted, nil }
-	d.damaged = bytes.Count(text, []byte(replacement)) > bytes.Count(data, []byte(replacement))
+	d.damaged = bytes.Count(text, []byte(replacement)) > bytes.Count(data, []byte(replacement)) || forbiddenReference.Match(text)
 
 	document := &element{keep: options.Keep, build: true}
 	switch err := d.content(document, 0); {

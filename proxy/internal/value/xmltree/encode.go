@@ -140,10 +140,7 @@ func writeText(out *strings.Builder, value any) error {
 	if !ok && value != nil {
 		return fmt.Errorf("expected text or a number in XML, found %s", exactjson.Kind(value))
 	}
-	forbidden := func(r rune) bool {
-		return (r < ' ' && r != '\t' && r != '\n' && r != '\r') || r == 0xfffe || r == 0xffff
-	}
-	if !utf8.ValidString(text) || strings.ContainsFunc(text, forbidden) {
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, isForbidden) {
 		return errors.New("the text has a control character, which XML cannot carry")
 	}
 	return xml.EscapeText(out, []byte(text))
