@@ -1,0 +1,50 @@
+# The config file: addresses, references to credentials, and the trusted issuers and agents.
+# Relative paths are relative to this file. A secret is {env: NAME} or {file: PATH}.
+version: 1
+environment: test
+state: ./state # a folder (SQLite), or a redis:// URL
+keys: ./keys # signing keys, made on first start
+policy: ./policy
+platform_tenant: shop # this tenant's operators and auditors can act on every tenant
+
+listen:
+  agents: 127.0.0.1:8080
+  console: 127.0.0.1:8081
+  metrics: 127.0.0.1:8082
+
+issuers:
+  - url: https://login.example.com # your login server; its keys are found through OIDC discovery
+    # jwks_file: ./jwks.json # or read its keys from this file
+    tenants: [shop] # with one tenant, tokens need not name it
+    audience: countersign
+    console: # tokens of the people who approve; they need the role `supervisor`
+      audience: countersign-console
+      clients: [back-office]
+    claims:
+      roles: roles
+      extra:
+        # The token claim that contains the id of this user's Customer (not their User) in Vendure.
+        # It decides whose orders are whose, so users must not be able to edit it.
+        customer: customer_id
+
+agents:
+  support-bot: # exchanges the user's token for a short, narrow one
+    secret: {env: SUPPORT_BOT_SECRET}
+    scopes: [orders:read, refunds:create]
+
+upstreams:
+  vendure:
+    url: http://127.0.0.1:3000
+    timeout: 30s # a refund waits for the payment provider
+    auth:
+      session: # Vendure's `authOptions.tokenMethod` must include "bearer"
+        request: POST /admin-api
+        json:
+          query: "mutation Login($username: String!, $password: String!) { login(username: $username, password: $password) { __typename } }"
+          variables:
+            username: countersign # an administrator with ReadOrder, UpdateOrder and ReadCustomer
+            password: {env: VENDURE_PASSWORD}
+        from: {header: vendure-auth-token}
+        as: bearer
+    # For a channel other than the default one, give its token:
+    # headers: {vendure-token: my-channel}
