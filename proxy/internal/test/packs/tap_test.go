@@ -36,7 +36,7 @@ func (e exchange) isWrite() bool {
 	if strings.HasSuffix(e.target, "/graphql.json") {
 		return strings.Contains(e.body, "mutation")
 	}
-	return e.method == http.MethodPost && !strings.HasSuffix(e.target, "/access_token")
+	return e.method == http.MethodPost && !strings.HasSuffix(e.target, "token")
 }
 
 // fault is a reply that the tap gives to a write instead of the provider's. If status is 0, the tap

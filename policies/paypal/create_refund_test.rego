@@ -1,0 +1,71 @@
+package tools.create_refund_test
+
+import rego.v2
+
+import data.tools.create_refund
+
+call := {
+	"principal": {"roles": [], "claims": {"customer": "7"}},
+	"facts": {"capture": {
+		"owner": "7",
+		"created": "2026-03-30T12:00:00Z",
+		"status": "COMPLETED",
+	}},
+	"amount": {"minor": 2500, "currency": "USD"},
+	"now": time.parse_rfc3339_ns("2026-03-31T12:00:00Z"),
+}
+
+# The tests use their own limits, so you can change data.yaml without breaking them.
+refunds := {
+	"automatic_up_to": {"USD": 2500},
+	"automatic_within_days": 30,
+	"two_approvers_above": {"USD": 100000},
+}
+
+decide(change) := decision if {
+	decision := create_refund with input as object.union(call, change)
+		with data.refunds as refunds
+		with data.staff_roles as ["support"]
+}
+
+test_a_small_refund_needs_nobody if {
+	decision := decide({})
+	decision.grant == {"own_capture"}
+	decision.auto_approve == {"small_and_recent"}
+	decision.hold == set()
+	decision.deny == set()
+}
+
+test_no_grant[name] if {
+	some name, [owner, customer] in {
+		"another's payment": ["8", "7"],
+		"a guest's payment": [null, "7"],
+		"a guest's payment and a guest's token": [null, null],
+	}
+	decide({"facts": {"capture": {"owner": owner}}, "principal": {"claims": {"customer": customer}}}).grant == set()
+}
+
+test_a_person_decides[name] if {
+	some name, change in {
+		"a cent over": {"amount": {"minor": 2501}},
+		"an old payment": {"facts": {"capture": {"created": "2026-01-01T12:00:00Z"}}},
+		"staff asking": {"principal": {"roles": ["support"], "claims": {"customer": "8"}}},
+	}
+	decision := decide(change)
+	count(decision.grant) == 1
+	decision.auto_approve == set()
+}
+
+test_two_people_decide[name] if {
+	some name, amount in {"a large amount": {"minor": 100001}, "an unlisted currency": {"currency": "SEK"}}
+	decide({"amount": amount}).hold == {{"reason": "large_refund", "role": "supervisor", "count": 2}}
+}
+
+test_a_payment_that_holds_no_money_is_denied[status] if {
+	some status in {"PENDING", "DECLINED", "FAILED", "REFUNDED"}
+	decide({"facts": {"capture": {"status": status}}}).deny == {"not_refundable"}
+}
+
+test_a_partly_refunded_payment_is_not_denied if {
+	decide({"facts": {"capture": {"status": "PARTIALLY_REFUNDED"}}}).deny == set()
+}
