@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"mime"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -26,6 +27,11 @@ type Reading struct {
 	KeepRaw bool
 }
 
+var (
+	htmlPage  = regexp.MustCompile(`^\x{feff}?\s*(<\?xml[^>]*>\s*)?<(?i:(!doctype\s+)?html)[\s>]`)
+	formStart = regexp.MustCompile(`^\s*[^\s<{"=&]+=`)
+)
+
 // decode also returns the format that it read the body in.
 func (how Reading) decode(data []byte, contentType string, reserve func(int64) error) (body any, format Format, err error) {
 	if format = how.Format; format == "" || format == JSON {
@@ -34,6 +40,9 @@ func (how Reading) decode(data []byte, contentType string, reserve func(int64) e
 			return body, JSON, err
 		}
 		format = formatOf(data, contentType)
+	}
+	if (format == XML || format == Form) && htmlPage.Match(data) {
+		return nil, format, errors.New("it is an HTML page")
 	}
 	switch format {
 	case XML:
@@ -81,6 +90,9 @@ func textOf(data []byte, contentType string) (string, error) {
 func (how Reading) decodeForm(data []byte, contentType string, reserve func(int64) error) (exactjson.Object, error) {
 	if limit := exactjson.Generous.Items; bytes.Count(data, []byte("&")) >= limit {
 		return nil, fmt.Errorf("the form is %w of %d fields", exactjson.ErrTooLarge, limit)
+	}
+	if !formStart.Match(data) { // or any sentence would pass for a form with one field
+		return nil, errors.New("it does not begin with NAME=")
 	}
 	unescape := func(escaped string) (string, error) {
 		plain, err := url.QueryUnescape(escaped)

@@ -31,6 +31,8 @@ func TestHowABodyIsRead(t *testing.T) {
 		{"", "text/plain", `{"a": 1`, "invalid JSON"},
 		{"", "text/plain", `{"a": 1, "a": 2}`, "given twice"},
 		{JSON, "text/xml", `<a>1</a>`, "invalid JSON"},
+		{XML, "", "<HTML><a>Sign in</a></HTML>", "an HTML page"},
+		{Form, "", "Gateway timeout, code=5", "does not begin with NAME="},
 		{Form, "", "a=1&a=2", "given twice"},
 		{Form, "", "a=%zz", "hexadecimal"},
 		{Text, "", "caf\xe9", "not valid UTF-8"},

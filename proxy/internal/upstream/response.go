@@ -30,9 +30,8 @@ type Response struct {
 	Unreadable error     // why the body could not be read; it never quotes a value
 	RetryAt    time.Time // from Retry-After, or zero
 
-	// Guessed means that the body is not JSON, and was read as its Content-Type suggested. It may
-	// be a page from a proxy, and not the answer that the policy was written for.
-	Guessed bool
+	// Format is the one that the Body was read in.
+	Format Format
 	// InSession means that the request was authenticated by a session.
 	InSession bool
 
@@ -107,7 +106,7 @@ func (c *Client) readResponse(
 
 // decode sets the Body, or says why it is Unreadable. It fails only if there is no memory for it.
 func (r *Response) decode(data []byte, how Reading, reserve func(bytes int64) error) error {
-	r.Body, r.Unreadable, r.Guessed = nil, nil, false
+	r.Body, r.Unreadable, r.Format = nil, nil, ""
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil
 	}
@@ -117,7 +116,7 @@ func (r *Response) decode(data []byte, how Reading, reserve func(bytes int64) er
 	case err != nil:
 		r.Unreadable = errors.New(r.secrets.scrubText(fmt.Sprintf("its body cannot be read as %s: %v", format, err)))
 	default:
-		r.Body, r.Guessed = r.secrets.scrub(body), how.Format == "" && format != JSON
+		r.Body, r.Format = r.secrets.scrub(body), format
 	}
 	return nil
 }

@@ -52,6 +52,9 @@ func (s secrets) escaped() secrets {
 	for _, secret := range s {
 		inJSON := strings.Trim(string(exactjson.Encode(secret)), `"`)
 		all = append(all, secret, inJSON, strings.ReplaceAll(inJSON, "/", `\/`), url.QueryEscape(secret), html.EscapeString(secret))
+		inXML := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(secret)
+		quoted := strings.ReplaceAll(inXML, `"`, "&quot;")
+		all = append(all, inXML, quoted, strings.ReplaceAll(quoted, "'", "&apos;"), strings.ReplaceAll(quoted, "'", "&#039;"))
 	}
 	return all
 }

@@ -90,9 +90,10 @@ func Under(cfg *config.Config, dir string) Options {
 // compiler turns the decoded files into a Catalog.
 type compiler struct {
 	*Catalog
-	options    Options
-	report     yamlfile.Report
-	dataBroken bool
+	options        Options
+	report         yamlfile.Report
+	dataBroken     bool
+	rulesReadRoots bool
 }
 
 // Compile compiles a folder's files, and checks everything that can be checked without a call. If

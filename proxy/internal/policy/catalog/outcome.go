@@ -1,12 +1,15 @@
 package catalog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"countersign/proxy/internal/identity"
 	"countersign/proxy/internal/operation"
+	"countersign/proxy/internal/policy/engine"
 	"countersign/proxy/internal/upstream"
 	"countersign/proxy/internal/value/exactjson"
 	"countersign/proxy/internal/value/yamlfile"
@@ -50,7 +53,13 @@ func (c *compiler) compileOutcome(t *Tool) {
 // SeenUnknown, because real shops can answer 400 or 500 after they have moved money.
 func (t *Tool) Judge(roots exactjson.Object, reply *upstream.Response) operation.Observation {
 	seen := t.judge(With(roots, "response", reply.Value()), reply)
-	if seen.Verdict != operation.SeenSucceeded && seen.Verdict != operation.SeenPending && seen.Reason == "" {
+	if seen.Verdict == operation.SeenSucceeded || seen.Verdict == operation.SeenPending {
+		return seen
+	}
+	if reply.OK() && reply.Unreadable != nil && t.Outcome.readsBody() {
+		seen = unknown(reply, reply.Unreadable) // a condition such as `not response.body.id` was true for the wrong reason
+	}
+	if seen.Reason == "" {
 		seen.Excerpt = reply.Excerpt()
 	}
 	return seen
@@ -86,15 +95,24 @@ func (t *Tool) judge(roots exactjson.Object, reply *upstream.Response) operation
 		return operation.Observation{Verdict: operation.SeenRefused, Status: reply.Status, Reason: t.reason(roots)}
 	case !reply.OK():
 		return unknown(reply, fmt.Errorf("status %d", reply.Status))
-	case reply.Unreadable != nil && (t.Outcome.Succeeded != nil || t.Send.Reads != "" || t.Send.XML != nil || reply.InSession):
-		// Otherwise a 2xx is all that the tool asks for. In a session, it could be the login page.
-		return unknown(reply, reply.Unreadable)
+	case t.Outcome.Succeeded == nil && (reply.InSession || t.Send.expects() != upstream.JSON):
+		// The status alone would count as success, but this could be a login page or a proxy's.
+		if err := cmp.Or(reply.Unreadable, t.Send.surprise(reply)); err != nil {
+			return unknown(reply, err)
+		}
 	}
 	matches, err := find(t.Outcome.Find, roots, reply)
 	if err != nil {
 		return unknown(reply, err)
 	}
 	return t.judgeMatches(roots, reply, matches)
+}
+
+// readsBody reports whether a condition which says that the write had no effect looks at the reply's body.
+func (o *Outcome) readsBody() bool {
+	return slices.ContainsFunc(slices.Concat(o.Retry.uses(), o.Refused.uses(), o.Failed.uses()), func(use engine.Use) bool {
+		return use.Path[0] == "result" || (use.Path[0] == "response" && (len(use.Path) == 1 || use.Path[1] == "body"))
+	})
 }
 
 func unknown(reply *upstream.Response, why error) operation.Observation {

@@ -79,8 +79,8 @@ func (t *Tool) JudgeLookup(roots exactjson.Object, reply *upstream.Response) ope
 	switch complete, _ := l.Complete.isTrue(roots); {
 	case len(matches) > 0:
 		seen.Search = operation.Match
-	case l.isSurprise(reply) && t.Send.XML == nil: // a proxy's page lists nothing either
-		seen = unknown(reply, errSurprise)
+	case l.surprise(reply) != nil:
+		seen = unknown(reply, l.surprise(reply))
 	case complete:
 		seen = operation.Observation{Verdict: operation.SeenAbsent, Status: reply.Status, Search: operation.NoMatch}
 	case l.Complete == nil:

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"countersign/proxy/internal/identity"
+	"countersign/proxy/internal/policy/engine"
 	"countersign/proxy/internal/upstream"
 	"countersign/proxy/internal/value/exactjson"
 )
@@ -21,14 +23,54 @@ func (r *Request) Handling(purpose identity.Purpose, roots exactjson.Object, use
 	}
 }
 
-// isSurprise reports whether a reply is in a format that nothing in the request leads one to expect.
-// It may be an answer, or a proxy's page with status 200. It counts as an answer only if it has what
-// the policy looks for.
-func (r *Request) isSurprise(reply *upstream.Response) bool {
-	return reply.Guessed && r.XML == nil && r.Lists == nil
+// compileReading checks `reads` and `lists`. Version 1 has always read a reply as JSON or not at
+// all, so there the Content-Type counts only for a request that is clearly about something else.
+func (c *compiler) compileReading(r *Request) {
+	r.At.Key("reads").OneOf(string(upstream.JSON), string(upstream.XML), string(upstream.Form), string(upstream.Text))
+	if r.Lists != nil && (r.Reads == upstream.JSON || r.Reads == upstream.Text) {
+		r.At.Key("lists").Errorf("only an XML or form reply needs this")
+	}
+	if !c.Version2() && r.expects() == upstream.JSON {
+		r.Reads = upstream.JSON
+	}
 }
 
-var errSurprise = fmt.Errorf(`%w: its body is not JSON; if that is expected, say so with "reads"`, ErrNotOK)
+// expects returns the format that the policy was most likely written for.
+func (r *Request) expects() upstream.Format {
+	switch {
+	case r.Reads != "":
+		return r.Reads
+	case r.XML != nil || r.Lists != nil:
+		return upstream.XML
+	}
+	return upstream.JSON
+}
+
+// surprise returns an error if a reply was read in a format that the request does not expect. It may
+// be an answer, or a proxy's page with status 200. It counts as an answer only if it has what the
+// policy looks for, and it never proves that something is absent.
+func (r *Request) surprise(reply *upstream.Response) error {
+	if reply.Body == nil || reply.Format == r.expects() {
+		return nil
+	}
+	return fmt.Errorf(`%w: its body is %s, and not %s; if that is expected, say so with "reads"`, ErrNotOK, reply.Format, r.expects())
+}
+
+// warnOfLoneElements finds the XML elements that an expression treats as a list. If the reply has
+// only one, the expression would range over that element's members, and find nothing.
+func (c *compiler) warnOfLoneElements(r *Request, uses []engine.Use) {
+	for _, use := range uses {
+		for i, step := range use.Path {
+			if step != exactjson.Each || r.expects() != upstream.XML || (use.Path[0] != "response" && use.Path[0] != "result") {
+				continue
+			}
+			if name := use.Path[i-1]; name != exactjson.Each && !slices.Contains(r.Lists, name) {
+				c.warn(r.At.Pos, loneElement, fmt.Sprintf(
+					`%s: %s is used as a list, but it is not one if the reply has only one such element; add it to "lists"`, r.At.Path(), name))
+			}
+		}
+	}
+}
 
 // Result returns what the agent may see of the reply to a read's `send`. An error is ErrMissing or ErrNotOK.
 func (t *Tool) Result(roots exactjson.Object, reply *upstream.Response) (any, error) {
@@ -36,8 +78,8 @@ func (t *Tool) Result(roots exactjson.Object, reply *upstream.Response) (any, er
 		return nil, err
 	}
 	result := t.Reply.Cut(reply.Body)
-	if t.Send.isSurprise(reply) && exactjson.Equal(result, exactjson.Object{}) {
-		return nil, errSurprise
+	if err := t.Send.surprise(reply); err != nil && exactjson.Equal(result, exactjson.Object{}) {
+		return nil, err
 	}
 	return result, nil
 }

@@ -66,10 +66,7 @@ func (c *compiler) compileRequest(r *Request, roots engine.Roots, write bool) {
 		config.CheckHeaderName(r.Headers.At.Key(name), name)
 	}
 	c.compileBody(r, roots, write)
-	r.At.Key("reads").OneOf(string(upstream.JSON), string(upstream.XML), string(upstream.Form), string(upstream.Text))
-	if r.Lists != nil && (r.Reads == upstream.JSON || r.Reads == upstream.Text) {
-		r.At.Key("lists").Errorf("only an XML or form reply needs this")
-	}
+	c.compileReading(r)
 	switch {
 	case !write:
 		c.checkNoMutation(r)

@@ -72,8 +72,8 @@ func (r *Resource) Read(roots exactjson.Object, reply *upstream.Response, id, te
 		return nil, fmt.Errorf("%w: it has no body", ErrNotOK)
 	}
 	facts, err := r.Facts.object(roots)
-	if err != nil && r.Fetch.isSurprise(reply) {
-		return nil, fmt.Errorf("%w (%w)", errSurprise, err)
+	if surprise := r.Fetch.surprise(reply); err != nil && surprise != nil {
+		return nil, fmt.Errorf("%w (%w)", surprise, err)
 	}
 	if err != nil {
 		return nil, err

@@ -11,11 +11,9 @@ import (
 // are decoded, so the rest costs no memory, and a flaw in it does not fail the call.
 
 func (c *compiler) selectUsedParts() {
-	if c.Policy.RulesReadRoots() {
-		return // a rule can then see any part of a reply
-	}
+	c.rulesReadRoots = c.Policy.RulesReadRoots()
 	for _, resource := range c.Resources {
-		resource.Fetch.Used = resource.Fetch.used(resource.Facts.uses())
+		resource.Fetch.Used = c.used(&resource.Fetch, resource.Facts.uses())
 	}
 	for _, t := range c.Tools {
 		for i, load := range t.Loads {
@@ -31,34 +29,39 @@ func (c *compiler) selectUsedParts() {
 		switch {
 		case t.Send == nil:
 		case t.Outcome == nil:
-			t.Send.Used = t.Send.used(nil)
+			t.Send.Used = c.used(t.Send, nil)
 			t.Send.Used.Merge(&t.Reply.paths)
 		default:
-			t.Send.Used = t.usedForOutcome(t.Send, t.Outcome.Find, t.Outcome.Retry, t.Outcome.Refused)
+			t.Send.Used = c.usedForOutcome(t, t.Send, t.Outcome.Find, t.Outcome.Retry, t.Outcome.Refused)
 			if l := t.Reconcile.Lookup; l != nil {
-				l.Used = t.usedForOutcome(&l.Request, l.Find, l.Complete)
+				l.Used = c.usedForOutcome(t, &l.Request, l.Find, l.Complete)
 			}
 		}
 	}
 }
 
 // used returns the parts of the reply's body that uses and the request's own conditions read.
-func (r *Request) used(uses []engine.Use) *exactjson.Selection {
-	used := &exactjson.Selection{}
+func (c *compiler) used(r *Request, uses []engine.Use) *exactjson.Selection {
+	used, uses := &exactjson.Selection{}, slices.Concat(uses, r.OK.uses(), r.Missing.uses())
+	c.warnOfLoneElements(r, uses)
+	if c.rulesReadRoots { // a rule can then see any part of a reply
+		used.Add()
+	}
 	if r.GraphQL != nil {
 		used.Add("errors")
 	}
-	selectUses(used, slices.Concat(uses, r.OK.uses(), r.Missing.uses()), nil, "response", "body")
+	selectUses(used, uses, nil, "response", "body")
 	return used
 }
 
-func (t *Tool) usedForOutcome(r *Request, find *Template, conditions ...*Condition) *exactjson.Selection {
+func (c *compiler) usedForOutcome(t *Tool, r *Request, find *Template, conditions ...*Condition) *exactjson.Selection {
 	o := t.Outcome
 	uses := slices.Concat(o.Reference.uses(), o.Reason.uses())
 	for _, condition := range append(conditions, o.Succeeded, o.Pending, o.Failed) {
 		uses = append(uses, condition.uses()...)
 	}
-	used, ofResult := r.used(uses), &exactjson.Selection{}
+	used, ofResult := c.used(r, uses), &exactjson.Selection{}
+	c.warnOfLoneElements(r, find.uses())
 	ofResult.Merge(&t.Reply.paths)
 	selectUses(ofResult, uses, nil, "result")
 	rangesOverResult := slices.ContainsFunc(uses, func(use engine.Use) bool {

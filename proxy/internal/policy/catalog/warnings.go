@@ -8,6 +8,9 @@ import (
 	"countersign/proxy/internal/value/yamlfile"
 )
 
+// loneElement is the kind of warning about an XML element that is missing from `lists`.
+const loneElement = "xml-list"
+
 func (c *compiler) warn(at yamlfile.Pos, kind, message string) {
 	if warning, stands := c.Warning(at, kind, message); stands && !slices.Contains(c.Warnings, warning) {
 		c.Warnings = append(c.Warnings, warning)

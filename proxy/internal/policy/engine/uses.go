@@ -28,88 +28,80 @@ const (
 // Uses returns what the expression can read of its roots. It may list too much, but never too little.
 func (e *Expr) Uses() []Use { return e.uses }
 
-// useFinder finds the Uses of one expression.
+// useFinder finds the Uses of one expression. It ignores scopes: a variable is taken to stand for
+// the items of every loop that has a variable of its name, which can only add to the Uses.
 type useFinder struct {
-	bound map[ast.Var][][]string // the paths that a variable can stand for
-	seen  map[*ast.Term]bool     // the terms that are accounted for
-	uses  []Use
+	roots Roots
+	loops []*loop
+}
+
+// loop is a `some x in COLLECTION` or an `every x in COLLECTION`.
+type loop struct {
+	variable   ast.Var
+	collection *ast.Term
+	following  bool // pathsOf is inside this loop, which keeps it from going round in circles
 }
 
 // usesOf takes the term that gives the expression's value, or nil for a condition.
 func usesOf(body ast.Body, result *ast.Term, roots Roots) []Use {
-	f := &useFinder{bound: map[ast.Var][][]string{}, seen: map[*ast.Term]bool{}}
-	for root := range roots {
-		f.bound[ast.Var(root)] = [][]string{{root}}
-	}
+	f := &useFinder{roots: roots}
+	needs, skipped := map[*ast.Term]Need{}, map[*ast.Term]bool{}
 	ast.WalkExprs(body, func(expr *ast.Expr) bool {
-		f.bindLoop(expr)
+		if item, collection := loopOf(expr); item != nil {
+			if variable, ok := item.Value.(ast.Var); ok { // otherwise it is a pattern, which is compared with each whole item
+				f.loops = append(f.loops, &loop{variable: variable, collection: collection})
+				skipped[item], needs[collection] = true, NeedsPresence
+			}
+		}
 		return false
 	})
 	if result != nil {
 		if list, ok := result.Value.(*ast.ArrayComprehension); ok {
 			result = list.Term
 		}
-		f.note(result, NeedsAsResult)
+		needs[result] = NeedsAsResult
 	}
+	var uses []Use
 	ast.WalkTerms(body, func(term *ast.Term) bool {
 		if call, ok := term.Value.(ast.Call); ok && len(call) == 2 && call[0].Equal(ast.NewTerm(ast.Count.Ref())) {
-			f.noteItems(call[1])
+			needs[call[1]] = NeedsPresence
 		}
-		f.note(term, NeedsAll)
+		if skipped[term] {
+			return false
+		}
+		if ref, ok := term.Value.(ast.Ref); ok {
+			_, skipped[ref[0]] = ref[0].Value.(ast.Var) // its head is not a use of the whole variable
+		}
+		for _, path := range f.pathsOf(term) {
+			if needs[term] == NeedsPresence {
+				path = append(path, exactjson.Each)
+			}
+			uses = append(uses, Use{path, needs[term]})
+		}
 		return false
 	})
-	return f.uses
+	return uses
 }
 
-// bindLoop handles `some x in COLLECTION` and `every x in COLLECTION`.
-func (f *useFinder) bindLoop(expr *ast.Expr) {
-	var item, collection *ast.Term
+func loopOf(expr *ast.Expr) (item, collection *ast.Term) {
 	switch terms := expr.Terms.(type) {
 	case *ast.Every:
-		item, collection = terms.Value, terms.Domain
+		return terms.Value, terms.Domain
 	case *ast.SomeDecl:
 		if call, ok := terms.Symbols[0].Value.(ast.Call); ok {
-			item, collection = call[len(call)-2], call[len(call)-1]
+			return call[len(call)-2], call[len(call)-1]
 		}
 	}
-	if item == nil {
-		return
-	}
-	variable, isVariable := item.Value.(ast.Var)
-	if !isVariable { // a pattern, which is compared with each whole item
-		return
-	}
-	f.seen[item] = true
-	f.bound[variable] = append(f.bound[variable], f.noteItems(collection)...)
+	return nil, nil
 }
 
-// noteItems notes that the items of a collection must be there, and returns their paths.
-func (f *useFinder) noteItems(collection *ast.Term) [][]string {
-	paths := f.pathsOf(collection)
-	for i := range paths {
-		paths[i] = append(paths[i], exactjson.Each)
-		f.uses = append(f.uses, Use{paths[i], NeedsPresence})
-	}
-	return paths
-}
-
-func (f *useFinder) note(term *ast.Term, need Need) {
-	for _, path := range f.pathsOf(term) {
-		f.uses = append(f.uses, Use{path, need})
-	}
-}
-
-// pathsOf returns the paths that a reference can stand for, the first time that it is asked about it.
+// pathsOf returns the paths into the roots that a term can stand for.
 func (f *useFinder) pathsOf(term *ast.Term) (paths [][]string) {
 	ref, isRef := asRef(term)
-	if !isRef || f.seen[term] {
+	if !isRef {
 		return nil
 	}
-	head, isVariable := ref[0].Value.(ast.Var)
-	if !isVariable {
-		return nil
-	}
-	f.seen[term], f.seen[ref[0]] = true, true
+	head, _ := ref[0].Value.(ast.Var)
 	var steps []string
 	for _, step := range ref[1:] {
 		key, isConstant := step.Value.(ast.String)
@@ -118,8 +110,18 @@ func (f *useFinder) pathsOf(term *ast.Term) (paths [][]string) {
 		}
 		steps = append(steps, string(key))
 	}
-	for _, start := range f.bound[head] {
-		paths = append(paths, slices.Clip(slices.Concat(start, steps)))
+	if _, isRoot := f.roots[string(head)]; isRoot {
+		paths = append(paths, slices.Concat([]string{string(head)}, steps))
+	}
+	for _, l := range f.loops {
+		if l.variable != head || l.following {
+			continue
+		}
+		l.following = true
+		for _, collection := range f.pathsOf(l.collection) {
+			paths = append(paths, slices.Concat(collection, []string{exactjson.Each}, steps))
+		}
+		l.following = false
 	}
 	return paths
 }

@@ -113,6 +113,7 @@ func TestAProxysPageIsNotAnAnswer(t *testing.T) {
 			}, "")
 			w.Edit("policy/tools.yaml", "operation.id]}\n",
 				"operation.id]}\n        complete: ${count(response.body) < 100}\n        absent_after: 10m\n")
+			w.Edit("policy/tools.yaml", "version: 1", "version: 2")
 			g := w.Start()
 			w.Shop.Inject(demo.Fault{After: true, Status: 500})
 			id := g.Refund(w.Token(demo.Alice), "O-1001", "R-1", "10").Has("state", "unknown").Operation()
