@@ -11,6 +11,7 @@ import (
 	"countersign/proxy/internal/gate"
 	"countersign/proxy/internal/httpio"
 	"countersign/proxy/internal/policy/argument"
+	"countersign/proxy/internal/policy/catalog"
 	"countersign/proxy/internal/value/exactjson"
 	"countersign/proxy/internal/value/memory"
 	"countersign/proxy/internal/value/problem"
@@ -24,18 +25,18 @@ func (a *API) callRoute(w http.ResponseWriter, r *http.Request, s *gate.Session)
 	if tool == nil {
 		return s.Refuse(r.Context(), "", errNoRoute)
 	}
-	return a.call(w, r, s, tool.Name, inPath)
+	return a.call(w, r, s, tool.Name, inPath, tool.RouteFields)
 }
 
 // callTool is the door for a call that names its tool: POST /countersign/tools/{name}.
 func (a *API) callTool(w http.ResponseWriter, r *http.Request, s *gate.Session) error {
-	return a.call(w, r, s, r.PathValue("name"), nil)
+	return a.call(w, r, s, r.PathValue("name"), nil, catalog.RouteFields{})
 }
 
-func (a *API) call(w http.ResponseWriter, r *http.Request, s *gate.Session, tool string, inPath url.Values) error {
+func (a *API) call(w http.ResponseWriter, r *http.Request, s *gate.Session, tool string, inPath url.Values, own catalog.RouteFields) error {
 	call := gate.Call{Tool: tool}
 	var err error
-	if call.Arguments, err = a.arguments(r, inPath); err == nil {
+	if call.Arguments, err = a.arguments(r, inPath, own); err == nil {
 		call.IdempotencyKey, err = IdempotencyKey(r.Header)
 	}
 	if err != nil {
@@ -61,39 +62,43 @@ func (a *API) call(w http.ResponseWriter, r *http.Request, s *gate.Session, tool
 	return nil
 }
 
-// arguments returns the arguments from the three parts of a request: its path, query and body.
-func (a *API) arguments(r *http.Request, inPath url.Values) ([]exactjson.Object, error) {
+// arguments returns the arguments from the parts of a request: its path, query and body.
+func (a *API) arguments(r *http.Request, inPath url.Values, fields catalog.RouteFields) ([]exactjson.Object, error) {
 	limits := a.gate.Config.Limits
-	parts := make([]exactjson.Object, 3)
+	var path exactjson.Object
+	var query, body []exactjson.Object
 	data, err := httpio.Body(r, limits.BodyBytes)
 	if err == nil && len(inPath) > 0 {
-		parts[0], err = argument.Values(inPath, limits.JSON())
+		path, err = argument.Values(inPath, limits.JSON())
 	}
 	if err == nil && r.URL.RawQuery != "" {
-		parts[1], err = a.form(r.Context(), r.URL.RawQuery)
+		query, err = a.form(r.Context(), r.URL.RawQuery, fields.Query)
 	}
-	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); err != nil || len(data) == 0 {
-		return parts, err
+	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); err == nil && len(data) > 0 {
+		body, err = a.body(r, data, fields.Body)
 	}
+	return slices.Concat([]exactjson.Object{path}, query, body), err
+}
+
+func (a *API) body(r *http.Request, data []byte, aliases argument.Aliases) ([]exactjson.Object, error) {
 	switch media, err := httpio.MediaType(r); {
 	case err != nil:
 		return nil, err
 	case media == httpio.JSONType:
-		parts[2], err = httpio.Object(r.Context(), data, limits.JSON())
-		return parts, err
+		object, err := httpio.Object(r.Context(), data, a.gate.Config.Limits.JSON())
+		return aliases.Object(object), err
 	case data[0] == '{': // curl -d labels JSON as a form, unless it is given a Content-Type
 		return nil, problem.New(problem.UnsupportedMediaType,
 			"The body is JSON, but its Content-Type says that it is a form. Send it as %s.", httpio.JSONType)
 	}
-	parts[2], err = a.form(r.Context(), string(data))
-	return parts, err
+	return a.form(r.Context(), string(data), aliases)
 }
 
-func (a *API) form(ctx context.Context, encoded string) (exactjson.Object, error) {
+func (a *API) form(ctx context.Context, encoded string, aliases argument.Aliases) ([]exactjson.Object, error) {
 	if err := memory.Reserve(ctx, argument.FormCost(encoded)); err != nil {
 		return nil, err
 	}
-	return argument.Form(encoded, a.gate.Config.Limits.JSON())
+	return aliases.Form(encoded, a.gate.Config.Limits.JSON())
 }
 
 // IdempotencyKey returns the value of the Idempotency-Key header, or "" if there is none. Clients

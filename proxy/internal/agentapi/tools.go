@@ -75,7 +75,7 @@ func writeTools[Tool, View any](w http.ResponseWriter, tools []Tool, view func(T
 // call to /countersign/tools/{name}, whether or not the tool is built in.
 func (a *API) callBuiltin(builtin *Builtin) Door {
 	return func(w http.ResponseWriter, r *http.Request, s *gate.Session) error {
-		parts, err := a.arguments(r, nil)
+		parts, err := a.arguments(r, nil, catalog.RouteFields{})
 		if err != nil {
 			return s.Refuse(r.Context(), builtin.Name, err)
 		}

@@ -17,8 +17,7 @@ type texts []string
 // object's keys or a list's indexes.
 type group map[string]any
 
-// Form parses a query string or a form body. Brackets give nested values, as in a[b][0]=c.
-func Form(encoded string, limits exactjson.Limits) (exactjson.Object, error) {
+func parseForm(encoded string, limits exactjson.Limits) (url.Values, error) {
 	if strings.Count(encoded, "&") >= limits.Items {
 		return nil, problem.New(problem.TooLarge, "A query or form exceeds the limit of %d fields.", limits.Items)
 	}
@@ -26,16 +25,16 @@ func Form(encoded string, limits exactjson.Limits) (exactjson.Object, error) {
 	if err != nil {
 		return nil, problem.New(problem.MalformedRequest, "The query or form cannot be read: %v.", err)
 	}
-	return Values(values, limits)
+	return values, nil
 }
 
-// FormCost estimates the memory that Form will need. Each bracket can create an object.
+// FormCost estimates the memory that Aliases.Form will need. Each bracket can create an object.
 func FormCost(encoded string) int64 {
 	brackets := strings.Count(encoded, "[") + strings.Count(encoded, "%5B") + strings.Count(encoded, "%5b")
 	return int64(2*len(encoded) + (brackets+strings.Count(encoded, "&"))*exactjson.ObjectCost)
 }
 
-// Values is like Form, but takes names and values that are already decoded.
+// Values reads the decoded fields of a path, a query or a form. Brackets give nested values, as in a[b][0]=c.
 func Values(values url.Values, limits exactjson.Limits) (exactjson.Object, error) {
 	root := group{}
 	for name, list := range values {

@@ -2,6 +2,7 @@ package argument
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	"countersign/proxy/internal/value/exactjson"
@@ -30,6 +31,8 @@ $defs:
 
 var testLimits = exactjson.Limits{Depth: 8, Items: 50}
 
+var testAliases = Aliases{"tag:in": {Arg: "tags", Split: ","}, "line-items": {Arg: "lines"}, "as": {Arg: "user"}}
+
 func compile(t testing.TB) *Schema {
 	t.Helper()
 	var report yamlfile.Report
@@ -42,19 +45,32 @@ func compile(t testing.TB) *Schema {
 
 func TestAFormAndItsJSONGiveTheSameArguments(t *testing.T) {
 	const want = `{"amount":10.5,"gift":true,"id":"O-1","labels":{"0":7},"lines":[{"count":2,"sku":"MUG"}],"tags":["a","b"],"user":"u"}`
-	form, err := Form("id=O-1&amount=10.50&gift=true&tags[]=a&tags[]=b&"+
+	form, err := Aliases(nil).Form("id=O-1&amount=10.50&gift=true&tags[]=a&tags[]=b&"+
 		"lines[0][sku]=MUG&lines[0][count]=2&lines[0][price]=0&labels[0]=7&x[y]=1", testLimits)
 	if err != nil {
 		t.Fatal(err)
 	}
 	body, _ := exactjson.Decode([]byte(`{"id": "O-1", "amount": "10.5", "gift": true, "tags": ["a", "b"], `+
 		`"lines": [{"sku": "MUG", "count": 2.0, "price": 0}], "labels": {"0": 7}, "x": {"y": 1}}`), testLimits)
-	for _, parts := range [][]exactjson.Object{{form}, {body.(exactjson.Object)}, {form, body.(exactjson.Object)}} {
+	for _, parts := range [][]exactjson.Object{form, {body.(exactjson.Object)}, append(form, body.(exactjson.Object))} {
 		cleaned, err := compile(t).Clean(exactjson.Object{"user": "u"}, parts...)
 		if got := string(exactjson.Encode(cleaned.Args)); err != nil || got != want ||
 			!exactjson.Equal(exactjson.Strings(cleaned.Stripped), []any{"lines.price", "x"}) {
 			t.Errorf("got %s, stripped of %v: %v", got, cleaned.Stripped, err)
 		}
+	}
+}
+
+func TestAnAliasGetsAroundNeitherAPinNorALimit(t *testing.T) {
+	form, _ := testAliases.Form("id=O-1&as=v", testLimits)
+	for _, parts := range [][]exactjson.Object{form, testAliases.Object(exactjson.Object{"id": "O-1", "user": "u", "as": "v"})} {
+		if _, err := compile(t).Clean(exactjson.Object{"user": "u"}, parts...); !errors.Is(err, ErrPinned) {
+			t.Errorf("another user gave %v", err)
+		}
+	}
+	_, err := testAliases.Form("tag:in=a"+strings.Repeat(",a", testLimits.Items), testLimits)
+	if refusal, _ := errors.AsType[*problem.Problem](err); refusal == nil || refusal.Code != problem.TooLarge {
+		t.Errorf("a long list gave %v", err)
 	}
 }
 
@@ -74,12 +90,13 @@ func FuzzClean(f *testing.F) {
 	f.Add("id=O-1&lines[0][sku]=A&tags=a", `{"amount": "1.50", "user": "u"}`)
 	f.Add("id=O-1&id=O-2&user=v", `{"ID": 1, "labels": {"a": 1e3}}`)
 	f.Add("lines[1][]=x&lines=&[]=&a[[]]=%ff", `{"id": "O-1", "amount": 1e-99}`)
+	f.Add("id=O-1&tag:in=a,b&line-items[0][sku]=A&as=u", `{"line-items": [{"sku": "A"}], "as": "v"}`)
 	s, pinned := compile(f), exactjson.Object{"user": "u"}
 	f.Fuzz(func(t *testing.T, query, body string) {
-		form, _ := Form(query, testLimits)
+		form, _ := testAliases.Form(query, testLimits)
 		value, _ := exactjson.Decode([]byte(body), testLimits)
 		object, _ := value.(exactjson.Object)
-		cleaned, err := s.Clean(pinned, form, object)
+		cleaned, err := s.Clean(pinned, append(form, testAliases.Object(object)...)...)
 		if _, refused := errors.AsType[*problem.Problem](err); refused || errors.Is(err, ErrPinned) {
 			return
 		}

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"countersign/proxy/internal/config"
+	"countersign/proxy/internal/policy/argument"
+	"countersign/proxy/internal/value/yamlfile"
 )
 
 // Route is the method and path at which agents can call a tool as if they called the upstream's own
@@ -17,6 +19,15 @@ type Route struct {
 	segments []segment
 }
 
+// RouteFields are the fields that a route takes in the upstream's own spelling, such as page[size]
+// for the argument page_size. A call that names its tool uses only the arguments' names.
+type RouteFields struct {
+	QueryAt *yamlfile.Node `yaml:"query"`
+	BodyAt  *yamlfile.Node `yaml:"body"`
+
+	Query, Body argument.Aliases
+}
+
 // segment is one segment of a route's path: literal text with at most one argument in it, such as
 // "{id}.json".
 type segment struct{ before, name, after string }
@@ -25,8 +36,13 @@ func splitPath(path string) []string { return strings.Split(strings.TrimSuffix(p
 
 func (c *compiler) compileRoute(t *Tool) {
 	if t.RouteLine == "" {
+		if at := t.At.Key("route_fields"); at.Present() {
+			at.Errorf(`this tool has no "route"`)
+		}
 		return
 	}
+	t.RouteFields.Query = t.Args.Aliases(t.RouteFields.QueryAt)
+	t.RouteFields.Body = t.Args.Aliases(t.RouteFields.BodyAt)
 	at := t.At.Key("route")
 	method, path := config.CutRequestLine(at, t.RouteLine)
 	route := &Route{tool: t, method: method}

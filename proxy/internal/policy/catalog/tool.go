@@ -36,6 +36,7 @@ type Tool struct {
 	At            *yamlfile.Node `yaml:"-"`
 	Description   string         `yaml:"description"`
 	RouteLine     string         `yaml:"route"`
+	RouteFields   RouteFields    `yaml:"route_fields"`
 	Scope         string         `yaml:"scope,required"`
 	Risk          Risk           `yaml:"risk,required"`
 	Schema        *yamlfile.Node `yaml:"args"`
