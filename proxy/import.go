@@ -36,6 +36,7 @@ type Imported struct {
 	Tools     []DraftedTool
 	Files     []string
 	Available []APIOperation // all of the document's operations, if none was named
+	Unread    []string       // the paths that are missing from Available, each with the reason
 }
 
 // Import drafts tools from the OpenAPI document at path. The drafts grant nothing, and no file is
@@ -47,7 +48,9 @@ func Import(path string, options ImportOptions) (*Imported, error) {
 	}
 	var done Imported
 	if len(options.Operations) == 0 {
-		for _, op := range document.Operations() {
+		var all []openapi.Operation
+		all, done.Unread = document.Operations()
+		for _, op := range all {
 			done.Available = append(done.Available, apiOperation(op))
 		}
 		return &done, nil

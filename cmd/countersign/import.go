@@ -25,7 +25,7 @@ A draft grants nothing until you write its rule. Without --operation, list the o
 				return err
 			}
 			if len(options.Operations) == 0 {
-				return printAPIOperations(cmd, done.Available)
+				return printAPIOperations(cmd, done.Available, done.Unread)
 			}
 			printImported(cmd, done)
 			return nil
@@ -37,12 +37,15 @@ A draft grants nothing until you write its rule. Without --operation, list the o
 	return cmd
 }
 
-func printAPIOperations(cmd *cobra.Command, operations []proxy.APIOperation) error {
+func printAPIOperations(cmd *cobra.Command, operations []proxy.APIOperation, unread []string) error {
 	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 	for _, op := range operations {
 		fmt.Fprintf(table, "%s\t%s %s\t%s\n", op.ID, op.Method, op.Path, op.Summary)
 	}
 	err := table.Flush()
+	for _, why := range unread {
+		cmd.PrintErrf("Not listed: %s.\n", why)
+	}
 	cmd.PrintErrf("Nothing was written. Of these %d operations, choose each one that agents need with --operation.\n", len(operations))
 	return err
 }

@@ -3,12 +3,10 @@ package openapi
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"net/url"
 	"slices"
 	"strings"
 
-	"github.com/getkin/kin-openapi/openapi3"
 	"golang.org/x/net/http/httpguts"
 )
 
@@ -43,27 +41,35 @@ upstreams:
       %s
 `
 
-func renderConfig(spec *openapi3.T, upstream string, tools []*Tool) []byte {
+func renderConfig(d *Document, upstream string, tools []*Tool) []byte {
 	var scopes []string
 	for _, t := range tools {
 		scopes = append(scopes, t.Name)
 	}
-	server := serverURL(spec)
+	server := d.serverURL()
 	return fmt.Appendf(nil, configTemplate,
-		list(scopes), scalar(upstream), scalar(server.String()), auth(spec, server, strings.ToUpper(upstream)))
+		list(scopes), scalar(upstream), scalar(server.String()), d.auth(server, strings.ToUpper(upstream)))
 }
 
 // serverURL returns the URL of the document's first server. Whatever the document leaves open, such
 // as the host, is filled with an example value.
-func serverURL(spec *openapi3.T) *url.URL {
+func (d *Document) serverURL() *url.URL {
 	base := &url.URL{Scheme: "https", Host: "api.example.com"}
-	if len(spec.Servers) == 0 || spec.Servers[0] == nil {
-		return base
+	var address string
+	if d.swagger {
+		scheme := "https"
+		if schemes := d.root.get("schemes").texts(); slices.Contains(schemes, "http") && !slices.Contains(schemes, scheme) {
+			scheme = "http"
+		}
+		address = scheme + "://" + cmp.Or(d.root.get("host").text(), base.Host) + "/" + strings.TrimLeft(d.root.get("basePath").text(), "/")
 	}
-	server := spec.Servers[0]
-	given := resolve(base, placeholder.ReplaceAllStringFunc(server.URL, func(name string) string {
-		if variable := server.Variables[strings.Trim(name, "{}")]; variable != nil {
-			return variable.Default
+	var variables *node
+	if servers := d.root.get("servers").list(); len(servers) > 0 && !d.swagger {
+		address, variables = servers[0].get("url").text(), servers[0].get("variables")
+	}
+	given := resolve(base, placeholder.ReplaceAllStringFunc(address, func(name string) string {
+		if value := variables.get(strings.Trim(name, "{}"), "default"); value != nil {
+			return value.text()
 		}
 		return "example"
 	}))
@@ -82,25 +88,27 @@ func resolve(base *url.URL, reference string) *url.URL {
 
 // auth drafts the upstream's `auth` from the first security scheme, by name, that the gateway
 // supports. It uses Basic only if no other scheme fits, and a bearer token if none does.
-func auth(spec *openapi3.T, server *url.URL, prefix string) string {
+func (d *Document) auth(server *url.URL, prefix string) string {
 	bearer := fmt.Sprintf("bearer: {env: %s_KEY}", prefix)
-	if spec.Components == nil {
-		return bearer
-	}
-	fallback, schemes := bearer, spec.Components.SecuritySchemes
-	for _, name := range slices.Sorted(maps.Keys(schemes)) {
-		if schemes[name] == nil || schemes[name].Value == nil {
-			continue
+	fallback, schemes := bearer, cmp.Or(d.root.get("components", "securitySchemes"), d.root.get("securityDefinitions"))
+	for _, name := range schemes.sortedNames() {
+		s, _ := d.resolve(schemes.get(name)) // a scheme that cannot be read matches no case
+		kind, header, tokenURL := s.get("type").text(), s.get("name").text(), s.get("flows", "clientCredentials", "tokenUrl")
+		if kind == "http" {
+			kind = strings.ToLower(s.get("scheme").text())
 		}
-		switch s := schemes[name].Value; {
-		case s.Type == "http" && strings.EqualFold(s.Scheme, "bearer"):
+		if s.get("flow").text() == "application" { // Swagger's name for client credentials
+			tokenURL = s.get("tokenUrl")
+		}
+		switch {
+		case kind == "bearer":
 			return bearer
-		case s.Type == "http" && strings.EqualFold(s.Scheme, "basic"):
+		case kind == "basic":
 			fallback = fmt.Sprintf("basic: {user: {env: %[1]s_USER}, password: {env: %[1]s_PASSWORD}}", prefix)
-		case s.Type == "apiKey" && s.In == openapi3.ParameterInHeader && httpguts.ValidHeaderFieldName(s.Name):
-			return fmt.Sprintf("header: {name: %s, value: {env: %s_KEY}}", scalar(s.Name), prefix)
-		case s.Flows != nil && s.Flows.ClientCredentials != nil:
-			if token := resolve(server, s.Flows.ClientCredentials.TokenURL); token != nil {
+		case kind == "apiKey" && s.get("in").text() == inHeader && httpguts.ValidHeaderFieldName(header):
+			return fmt.Sprintf("header: {name: %s, value: {env: %s_KEY}}", scalar(header), prefix)
+		case tokenURL != nil:
+			if token := resolve(server, tokenURL.text()); token != nil {
 				return fmt.Sprintf("oauth2: {token_url: %s, client_id: {env: %[2]s_CLIENT_ID}, client_secret: {env: %[2]s_CLIENT_SECRET}}",
 					scalar(token.String()), prefix)
 			}

@@ -1,34 +1,34 @@
 package openapi
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/url"
 	"os"
+	"path"
 	"path/filepath"
-	"regexp"
+	"strconv"
 	"strings"
-
-	"github.com/getkin/kin-openapi/openapi2"
-	"github.com/getkin/kin-openapi/openapi2conv"
-	"github.com/getkin/kin-openapi/openapi3"
-	"go.yaml.in/yaml/v4"
 
 	"countersign/proxy/internal/value/yamlfile"
 )
 
-// maxBytes limits the size of each file of a document. For comparison, Stripe's document is 8 MiB.
-const maxBytes = 64 << 20
+const (
+	maxBytes = 64 << 20 // in each file of a document; for comparison, Stripe's document is 8 MiB
+	maxHops  = 32       // from one $ref to the next
+)
 
-// swaggerKey is a quick test for Swagger 2, so that a large version 3 document is not parsed twice.
-var swaggerKey = regexp.MustCompile(`swagger["']?\s*:`)
+// Document is an OpenAPI 3 or Swagger 2 document. Published documents are seldom valid throughout,
+// so it is never validated as a whole, and a $ref is followed only when a draft needs it.
+type Document struct {
+	root    *node
+	swagger bool
+	dir     string
+	files   map[string]*node // those that were read so far
+}
 
-// Document is an OpenAPI document, with Swagger 2 converted to version 3.
-type Document struct{ spec *openapi3.T }
-
-// Open reads OpenAPI 3.0, 3.1 or Swagger 2, as JSON or YAML. It follows a $ref to
+// Open reads OpenAPI 3.0, 3.1 or Swagger 2, as JSON or YAML. A $ref can lead to
 // another file in the document's folder or below it, and to nowhere else.
 func Open(path string) (*Document, error) {
 	if strings.Contains(path, "://") {
@@ -42,87 +42,102 @@ func Open(path string) (*Document, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	spec, err := parse(data, filepath.Dir(path), &url.URL{Path: filepath.Base(path)})
+	d, err := parse(data, filepath.Dir(path), filepath.Base(path))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return &Document{spec}, nil
+	return d, nil
 }
 
-func parse(data []byte, dir string, location *url.URL) (*openapi3.T, error) {
-	loader := openapi3.NewLoader()
-	loader.ReadFromURIFunc = func(_ *openapi3.Loader, ref *url.URL) ([]byte, error) {
-		if ref.Scheme != "" || ref.Host != "" {
-			return nil, fmt.Errorf("$ref to %s: download it beside the document, and refer to the file", ref)
-		}
-		file, err := os.OpenInRoot(dir, filepath.FromSlash(ref.Path))
-		if err != nil {
-			return nil, fmt.Errorf("$ref to a file that is not in the document's folder: %w", err)
-		}
-		return readText(file)
-	}
-	if swaggerKey.Match(data) {
-		if spec, isSwagger, err := parseSwagger(data, loader, location); isSwagger {
-			return spec, err
-		}
-	}
-	spec, err := loader.LoadFromDataWithPath(data, location)
+func parse(data []byte, dir, name string) (*Document, error) {
+	root, err := parseFile(name, data)
 	if err != nil {
 		return nil, err
 	}
-	if !strings.HasPrefix(spec.OpenAPI, "3.") {
+	d := &Document{root: root, swagger: root.get("swagger") != nil, dir: dir, files: map[string]*node{name: root}}
+	if major, _, _ := strings.Cut(root.get("openapi").text(), "."); major != "3" && !d.swagger {
 		return nil, errors.New(`not an OpenAPI document: it has neither "openapi: 3.x" nor "swagger: 2.0"`)
 	}
-	return spec, nil
+	return d, nil
 }
 
-// parseSwagger converts a Swagger 2 document to version 3. The bool is false if the document turns
-// out not to be Swagger.
-func parseSwagger(data []byte, loader *openapi3.Loader, location *url.URL) (*openapi3.T, bool, error) {
-	if !json.Valid(data) {
-		var err error
-		if data, err = yamlToJSON(data); err != nil {
-			return nil, true, err
+// resolve returns the node that n stands for: n itself, or the end of its chain of references.
+func (d *Document) resolve(n *node) (*node, error) {
+	for range maxHops {
+		next, err := d.follow(n)
+		if err != nil {
+			return nil, err
 		}
+		if next == nil {
+			return n, nil
+		}
+		n = next
 	}
-	var top map[string]json.RawMessage
-	if json.Unmarshal(data, &top) != nil || top["swagger"] == nil {
-		return nil, false, nil
-	}
-	// A draft needs neither key. In YAML their versions are often written as numbers, which the
-	// library refuses.
-	delete(top, "swagger")
-	delete(top, "info")
-	data, _ = json.Marshal(top)
-	var old openapi2.T
-	if err := json.Unmarshal(data, &old); err != nil {
-		return nil, true, err
-	}
-	spec, err := openapi2conv.ToV3WithLoader(&old, loader, location)
-	return spec, true, err
+	return nil, fmt.Errorf("the $ref %q leads in a circle", n.get("$ref").text())
 }
 
-// yamlToJSON converts YAML to JSON. Dates, and keys such as 200, become strings.
-func yamlToJSON(data []byte) ([]byte, error) {
-	var root yaml.Node
-	if err := yaml.Unmarshal(data, &root); err != nil {
-		return nil, err
+// follow returns the node that n's $ref names, or nil if n has no $ref.
+func (d *Document) follow(n *node) (*node, error) {
+	ref := n.get("$ref").text()
+	if ref == "" {
+		return nil, nil
 	}
-	var asText func(*yaml.Node)
-	asText = func(n *yaml.Node) {
-		for i, child := range n.Content {
-			if isKey := n.Kind == yaml.MappingNode && i%2 == 0; (isKey && child.Tag != "!!merge") || child.Tag == "!!timestamp" {
-				child.Tag = "!!str"
-			}
-			asText(child)
+	name, pointer, _ := strings.Cut(ref, "#")
+	target, err := d.file(n.file, name)
+	if err != nil {
+		return nil, fmt.Errorf("the $ref %q %w", ref, err)
+	}
+	steps := strings.Split(unescape(pointer), "/")
+	for _, step := range steps[1:] {
+		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(target.list()) {
+			target = target.items[i]
+		} else {
+			target = target.get(strings.NewReplacer("~1", "/", "~0", "~").Replace(step))
 		}
 	}
-	asText(&root)
-	var value any
-	if err := root.Decode(&value); err != nil {
-		return nil, err
+	if target == nil || steps[0] != "" {
+		return nil, fmt.Errorf("the $ref %q leads nowhere", ref)
 	}
-	return json.Marshal(value)
+	return target, nil
+}
+
+// file returns the root of the file that a $ref in another file names. An error continues a
+// sentence about the $ref.
+func (d *Document) file(from, name string) (*node, error) {
+	switch {
+	case name == "":
+		return d.files[from], nil
+	case strings.Contains(name, "://") || strings.HasPrefix(name, "//"):
+		return nil, errors.New("is an address: download it beside the document, and refer to the file")
+	}
+	if name = unescape(name); !path.IsAbs(name) {
+		name = path.Join(path.Dir(from), name)
+	}
+	if root, read := d.files[name]; read {
+		return root, nil
+	}
+	file, err := os.OpenInRoot(d.dir, filepath.FromSlash(name))
+	if err != nil {
+		return nil, fmt.Errorf("names a file that is not in the document's folder: %w", err)
+	}
+	var root *node
+	data, err := readText(file)
+	if err == nil {
+		root, err = parseFile(name, data)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("names a file that cannot be read: %w", err)
+	}
+	d.files[name] = root
+	return root, nil
+}
+
+// unescape decodes a part of a $ref. Many documents do not escape a "%", so invalid text stays as it is.
+func unescape(text string) string {
+	if plain, err := url.PathUnescape(text); err == nil {
+		return plain
+	}
+	return text
 }
 
 func readText(file *os.File) ([]byte, error) {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -30,10 +29,39 @@ func withBody(schema, components string) string {
 		"components": {"schemas": {` + components + `}}}`
 }
 
+func jsonOf(n *node) any {
+	object, list := exactjson.Object{}, []any{}
+	for key, child := range n.fields {
+		object[key] = jsonOf(child)
+	}
+	for _, item := range n.items {
+		list = append(list, jsonOf(item))
+	}
+	switch {
+	case len(object) > 0:
+		return object
+	case len(list) > 0:
+		return list
+	}
+	return n.value
+}
+
+// whyNot returns the reason why an operation cannot be drafted.
+func whyNot(t *testing.T, path, operation string) string {
+	t.Helper()
+	document, err := Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = document.Draft("shop", []string{operation})
+	return fmt.Sprint(err)
+}
+
 func TestTheSameDocumentSavedOtherwiseGivesTheSameDraft(t *testing.T) {
 	for path, operation := range map[string]string{"testdata/shop.yaml": "createRefund", "testdata/swagger.yaml": "refundByJSON"} {
 		text, _ := os.ReadFile(path)
-		asJSON, _ := yamlToJSON(text)
+		tree, _ := parseFile("", text)
+		asJSON := exactjson.Encode(jsonOf(tree))
 		want := draft(t, path, operation).Policy
 		for name, variant := range map[string]string{
 			"CRLF and a BOM":  "\ufeff" + strings.ReplaceAll(string(text), "\n", "\r\n"),
@@ -63,19 +91,75 @@ func TestAReferenceReachesOnlyTheDocumentsFolder(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a $ref was fetched") }))
 	defer server.Close()
 	for ref, want := range map[string]string{"../body.json": "not in the document's folder", server.URL + "/body.json": "download it"} {
-		if _, err := Open(refer(ref)); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q", ref, err, want)
+		if got := whyNot(t, refer(ref), "pay"); !strings.Contains(got, want) {
+			t.Errorf("%s: got %s, want %q", ref, got, want)
 		}
+	}
+}
+
+func TestADanglingReferenceCostsOnlyThePartThatHasIt(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.Mkdir(filepath.Join(dir, "parts"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	save(t, dir, "parts/order.yaml", "a/b: {$ref: '#/text'}\ntext: {$ref: text.yaml}")
+	save(t, dir, "parts/text.yaml", "type: string")
+	path := save(t, dir, "api.yaml", `
+openapi: 3.0.3
+paths:
+  /moved: {$ref: moved.yaml}
+  /broken: {post: {operationId: broken, requestBody: {content: {application/json: {schema: {allOf: [{$ref: "#/gone"}]}}}}}}
+  /circle: {post: {operationId: circle, requestBody: {$ref: "#/paths/~1circle/post/requestBody"}}}
+  /pay:
+    post:
+      operationId: pay
+      parameters: [{$ref: "#/no/parameter"}]
+      requestBody:
+        content:
+          application/json:
+            schema: {required: [order, why], properties: {order: {$ref: "parts/order.yaml#/a~1b"}, why: {$ref: "#/no/schema"}}}
+`)
+	d := draft(t, path, "pay")
+	if got := d.send(t, "pay", `{"order": "O-1", "why": "x"}`); got != `POST /pay {"order":"O-1"}` {
+		t.Errorf("got %s", got)
+	}
+	d.hasNotes(t, `skipped why: the $ref "#/no/schema" leads nowhere`, "the API requires why",
+		`the API may require it: the $ref "#/no/parameter"`)
+	for operation, want := range map[string]string{
+		"broken":     `broken: its body cannot be read: the $ref "#/gone" leads nowhere`,
+		"circle":     "leads in a circle",
+		"GET /moved": `the path /moved cannot be read: the $ref "moved.yaml"`,
+	} {
+		if got := whyNot(t, path, operation); !strings.Contains(got, want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestASwaggerFileMayUseTheKeywordsOfVersion3(t *testing.T) {
+	d := draft(t, "testdata/swagger-styles.yaml", "putItem")
+	const body = `{"box":{"bag":true},"code":"x","color":"blue","count":1,"size":9}`
+	if got := d.send(t, "put_item", `{"id": "1", `+body[1:]); got != "PUT /items/1 "+body {
+		t.Errorf("got %s", got)
+	}
+	for _, wrong := range []string{`"size": 10`, `"color": "green"`, `"count": 0`, `"code": null`} {
+		if got := d.send(t, "put_item", `{"id": "1", `+wrong+"}"); !strings.HasPrefix(got, "invalid") {
+			t.Errorf("%s: got %s", wrong, got)
+		}
+	}
+	d.hasNotes(t, "box: its 2 alternatives are drafted as one object", "code: its `not` is left out")
+	got := d.catalog.Tools["put_item"].Send.ContentType
+	if got != "application/vnd.shop+json" || d.config.Upstreams["shop"].Auth.OAuth2 == nil {
+		t.Errorf("the content type is %q, and the config file is\n%s", got, d.Config)
 	}
 }
 
 func TestWhatIsNoDocumentIsNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                              "not an OpenAPI document",
-		`{"item": []}`:                  "not an OpenAPI document",
-		"openapi: 3.0.0\npaths: [a\n":   "line",
-		"swagger: '2.0'\npaths: [a\n":   "yaml: line 3",
-		withBody(`{"$ref": "#/x"}`, ""): "#/x",
+		"":                            "not an OpenAPI document",
+		`{"item": []}`:                "not an OpenAPI document",
+		"openapi: 3.0.0\npaths: [a\n": "line",
+		"swagger: '2.0'\npaths: [a\n": "yaml: line 3",
 	} {
 		_, err := Open(save(t, t.TempDir(), "api.yaml", text))
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "api.yaml") {
@@ -108,26 +192,31 @@ func FuzzDraft(f *testing.F) {
 		"plain", "${principal.subject}", "$${a}", "a?", "a: b # c", "x\n    risk: read", "\"'\\", "null", "1e3", "in", "<<",
 		"a_test", "all", "{a}", "\u2028\u0085\x00", "é", "a.b", "@type", "a:", "", "if", "*", "a[]",
 	} {
-		f.Add(text, "x")
-		f.Add("x", text)
+		f.Add(text, "x", "application/json")
+		f.Add(text, "x", "application/xml")
+		f.Add(text, "x", formType)
+		f.Add("x", text, "application/"+text+"+json")
 	}
-	f.Fuzz(func(t *testing.T, text, segment string) {
+	f.Fuzz(func(t *testing.T, text, segment, media string) {
 		quote := func(s string) string { return string(exactjson.Encode(strings.ToValidUTF8(s, ""))) }
-		spec, err := parse([]byte(strings.NewReplacer("TEXT", quote(text), "PATH", quote("/a/"+segment)).Replace(`{
+		fill := strings.NewReplacer("TEXT", quote(text), "PATH", quote("/a/"+segment), "MEDIA", quote(media))
+		document, err := parse([]byte(fill.Replace(`{
 			"openapi": "3.0.3", "servers": [{"url": TEXT}], "paths": {PATH: {"post": {
 				"operationId": TEXT, "summary": TEXT,
 				"parameters": [{"name": TEXT, "in": "query", "description": TEXT, "schema": {"type": "string", "enum": [TEXT]}},
 					{"name": TEXT, "in": "header"}],
-				"requestBody": {"content": {"application/json": {"schema": {"required": [TEXT], "properties": {
-					TEXT: {"properties": {TEXT: {"type": "string", "pattern": TEXT}}}}}}}},
-				"responses": {"200": {"content": {"application/json": {"schema": {"properties": {"status": {"enum": [TEXT]}}}}}}}}}},
+				"requestBody": {"content": {MEDIA: {"schema": {"xml": {"name": "a", "namespace": TEXT}, "required": [TEXT], "properties": {
+					"list": {"items": {"properties": {TEXT: {"type": "string", "xml": {"attribute": true}}}}},
+					TEXT: {"properties": {TEXT: {"type": "string", "pattern": TEXT, "xml": {"prefix": TEXT}}}}}}}}},
+				"responses": {"200": {"content": {MEDIA: {"schema": {"xml": {"name": TEXT}, "properties": {
+					"status": {"enum": [TEXT]}, TEXT: {"items": {"properties": {"id": {}}}}}}}}}}}}},
 			"components": {"securitySchemes": {"a": {"type": "apiKey", "in": "header", "name": TEXT},
-				"b": {"type": "oauth2", "flows": {"clientCredentials": {"tokenUrl": TEXT}}}}}}`)), t.TempDir(), &url.URL{Path: "api.json"})
+				"b": {"type": "oauth2", "flows": {"clientCredentials": {"tokenUrl": TEXT}}}}}}`)), t.TempDir(), "api.json")
 		if err != nil {
 			return
 		}
-		document := &Document{spec}
-		for _, op := range document.Operations() {
+		operations, _ := document.Operations()
+		for _, op := range operations {
 			d, err := document.Draft("shop", []string{op.ID})
 			if err != nil {
 				continue

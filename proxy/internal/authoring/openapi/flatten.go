@@ -2,35 +2,46 @@ package openapi
 
 import (
 	"cmp"
-	"maps"
 	"slices"
-
-	"github.com/getkin/kin-openapi/openapi3"
+	"strings"
 )
 
-// flatten merges allOf, anyOf and oneOf into one plain schema. Every argument then has one type
-// that rules can rely on, and one list of declared fields, so that all other fields can be
-// stripped.
-func (c *converter) flatten(path string, s *openapi3.Schema) *openapi3.Schema {
-	flat := &openapi3.Schema{Properties: openapi3.Schemas{}}
-	seen := map[*openapi3.Schema]bool{}
-	var merge func(from *openapi3.Schema, binding bool)
-	merge = func(from *openapi3.Schema, binding bool) {
-		if seen[from] || len(seen) > maxMerges {
+// flatSchema is a schema of the document, with its $ref, allOf, anyOf and oneOf merged into it.
+// Every argument then has one type that rules can rely on, and one list of declared fields, so that
+// all other fields can be stripped.
+type flatSchema struct {
+	node                // the keywords; where two parts have the same one, the earlier part's
+	properties node     // the schemas of the fields, by name
+	required   []string // the names of the required fields
+	name       string   // the last segment of the first $ref, which is the default name of an XML element
+	broken     error    // why a part could not be read
+}
+
+// flatten merges a schema's parts, and notes what is lost by that.
+func (c *converter) flatten(path string, s *node) *flatSchema {
+	flat, seen := &flatSchema{}, map[*node]bool{}
+	var merge func(from *node, binding bool)
+	merge = func(from *node, binding bool) {
+		if from == nil || seen[from] || len(seen) > maxMerges {
 			return
 		}
 		seen[from] = true
-		absorb(flat, from, binding)
-		for _, part := range values(from.AllOf) {
+		if ref := from.get("$ref").text(); flat.name == "" {
+			flat.name = ref[strings.LastIndex(ref, "/")+1:]
+		}
+		target, err := c.document.follow(from)
+		flat.broken = cmp.Or(flat.broken, err)
+		flat.absorbKeywords(from, binding) // a schema's own keywords win, but its parts' fields come first
+		for _, part := range append([]*node{target}, from.get("allOf").list()...) {
 			merge(part, binding)
 		}
-		choices := slices.DeleteFunc(values(slices.Concat(from.OneOf, from.AnyOf)), isBlank)
-		if len(choices) > 1 && slices.ContainsFunc(choices, isNotObject) {
-			c.note("%s: only the first of its %d alternatives is drafted", path, len(choices))
-			choices = choices[:1]
-		} else if len(choices) > 1 {
-			c.note("%s: its %d alternatives are drafted as one object, with the fields of all of them", path, len(choices))
+		flat.absorbFields(from, binding)
+		for _, keyword := range []string{"not", "if", "dependentRequired", "dependentSchemas"} {
+			if from.get(keyword) != nil {
+				c.note("%s: its `%s` is left out, so the tool accepts more than the API does", path, keyword)
+			}
 		}
+		choices := c.choices(path, from)
 		for _, choice := range choices {
 			merge(choice, binding && len(choices) == 1)
 		}
@@ -39,58 +50,127 @@ func (c *converter) flatten(path string, s *openapi3.Schema) *openapi3.Schema {
 	return flat
 }
 
-// absorb merges from into into. Where both set a keyword, the earlier value usually wins. If from
-// is only one of several alternatives, binding is false, and its required fields stay optional.
-func absorb(into, from *openapi3.Schema, binding bool) {
-	if binding {
-		into.Required = append(into.Required, from.Required...)
-		into.Deprecated = into.Deprecated || from.Deprecated
-	}
-	own := into.Properties
-	into.Properties = openapi3.Schemas{}
-	maps.Copy(into.Properties, from.Properties)
-	for name, earlier := range own {
-		if later := from.Properties[name]; later != nil && earlier != later {
-			earlier = combine(earlier, later, binding)
+// choices returns the alternatives of a schema that are drafted.
+func (c *converter) choices(path string, from *node) []*node {
+	var choices, values []*node
+	onlyValues, onlyObjects := true, true
+	for _, choice := range slices.Concat(from.get("oneOf").list(), from.get("anyOf").list()) {
+		target, _ := c.document.resolve(choice) // merging the choice reports the error
+		if isBlank(target) {
+			continue
 		}
-		into.Properties[name] = earlier
+		choices, values = append(choices, choice), append(values, enumOf(target)...)
+		kind := kindOf(target)
+		onlyValues = onlyValues && len(enumOf(target)) > 0 && kind == kindOfValues(values[:1])
+		onlyObjects = onlyObjects && (kind == "object" || kind == "")
 	}
-	if into.Enum == nil {
-		if into.Enum = from.Enum; from.Const != nil {
-			into.Enum = []any{from.Const}
+	switch {
+	case len(choices) < 2:
+	case onlyValues:
+		union := &node{}
+		union.set("enum", &node{items: values})
+		return []*node{union}
+	case onlyObjects:
+		c.note("%s: its %d alternatives are drafted as one object, with the fields of all of them", path, len(choices))
+	default:
+		c.note("%s: only the first of its %d alternatives is drafted", path, len(choices))
+		return choices[:1]
+	}
+	return choices
+}
+
+// absorbKeywords adds the keywords that the schema does not have yet. If from is only one of
+// several alternatives, binding is false, and it cannot take the whole value away from agents.
+func (f *flatSchema) absorbKeywords(from *node, binding bool) {
+	for _, key := range from.names() {
+		if f.get(key) == nil && (binding || (key != "deprecated" && key != "readOnly")) {
+			f.set(key, from.get(key))
 		}
 	}
-	into.Type, into.Items = cmp.Or(into.Type, from.Type), cmp.Or(into.Items, from.Items)
-	into.Description = cmp.Or(into.Description, from.Description)
-	into.Format, into.Pattern = cmp.Or(into.Format, from.Format), cmp.Or(into.Pattern, from.Pattern)
-	into.Min, into.ExclusiveMin = cmp.Or(into.Min, from.Min), cmp.Or(into.ExclusiveMin, from.ExclusiveMin)
-	into.Max, into.ExclusiveMax = cmp.Or(into.Max, from.Max), cmp.Or(into.ExclusiveMax, from.ExclusiveMax)
-	into.MinLength, into.MaxLength = max(into.MinLength, from.MinLength), cmp.Or(into.MaxLength, from.MaxLength)
-	into.MinItems, into.MaxItems = max(into.MinItems, from.MinItems), cmp.Or(into.MaxItems, from.MaxItems)
+}
+
+// absorbFields adds a part's fields. Those of an alternative are never required.
+func (f *flatSchema) absorbFields(from *node, binding bool) {
+	for _, name := range from.get("required").list() {
+		if binding {
+			f.required = append(f.required, name.text())
+		}
+	}
+	for _, name := range from.get("properties").names() {
+		property := from.get("properties", name)
+		if binding && property.get("required").isTrue() { // as older JSON Schema wrote it
+			f.required = append(f.required, name)
+		}
+		if earlier := f.properties.get(name); earlier != nil && earlier != property {
+			property = combine(earlier, property, binding)
+		}
+		f.properties.set(name, property)
+	}
 }
 
 // combine joins two declarations of one property: with allOf if both must apply, or else with
 // anyOf.
-func combine(a, b *openapi3.SchemaRef, both bool) *openapi3.SchemaRef {
+func combine(a, b *node, both bool) *node {
+	joined, keyword := &node{}, "anyOf"
 	if both {
-		return &openapi3.SchemaRef{Value: &openapi3.Schema{AllOf: openapi3.SchemaRefs{a, b}}}
+		keyword = "allOf"
 	}
-	return &openapi3.SchemaRef{Value: &openapi3.Schema{AnyOf: openapi3.SchemaRefs{a, b}}}
+	joined.set(keyword, &node{items: []*node{a, b}})
+	return joined
 }
 
-func values(refs openapi3.SchemaRefs) []*openapi3.Schema {
-	var schemas []*openapi3.Schema
-	for _, ref := range refs {
-		if ref != nil && ref.Value != nil {
-			schemas = append(schemas, ref.Value)
+// kind returns the schema's type, or "" if it has none.
+func (f *flatSchema) kind() string { return kindOf(&f.node) }
+
+func kindOf(s *node) string {
+	for _, kind := range s.get("type").texts() {
+		if slices.Contains(strings.Fields("string integer number boolean array object"), kind) {
+			return kind
 		}
 	}
-	return schemas
+	switch {
+	case s.get("properties") != nil:
+		return "object"
+	case s.get("items") != nil:
+		return "array"
+	}
+	return kindOfValues(enumOf(s))
+}
+
+// kindOfValues returns the type that all the values have, or "".
+func kindOfValues(values []*node) string {
+	var kinds []string
+	for _, v := range values {
+		switch v.value.(type) {
+		case string:
+			kinds = append(kinds, "string")
+		case bool:
+			kinds = append(kinds, "boolean")
+		default:
+			kinds = append(kinds, "number")
+		}
+	}
+	if kinds = slices.Compact(kinds); len(kinds) != 1 {
+		return ""
+	}
+	return kinds[0]
+}
+
+// enumOf returns the strings, numbers and booleans that a schema's const or enum allows.
+func enumOf(s *node) []*node {
+	values := slices.Clone(s.get("enum").list())
+	if s.get("const") != nil {
+		values = []*node{s.get("const")}
+	}
+	return slices.DeleteFunc(values, func(v *node) bool { return v == nil || v.value == nil })
 }
 
 // isBlank reports whether an alternative only serves to clear a value: null, or "" in a form body.
-func isBlank(s *openapi3.Schema) bool {
-	return s.Type.Is("null") || (len(s.Enum) == 1 && s.Enum[0] == "")
+func isBlank(s *node) bool {
+	values := enumOf(s)
+	if len(values) > 0 || kindOf(s) != "" {
+		return len(values) == 1 && values[0].value == ""
+	}
+	onlyNullable := len(s.names()) == 1 && cmp.Or(s.get("nullable"), s.get("x-nullable")).isTrue()
+	return onlyNullable || s.get("enum") != nil || (s.get("type") != nil && cmp.Or(s.get("type").text(), "null") == "null")
 }
-
-func isNotObject(s *openapi3.Schema) bool { return kindOf(s) != "object" && kindOf(s) != "" }

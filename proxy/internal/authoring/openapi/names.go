@@ -39,12 +39,7 @@ func nameTool(id string) string {
 // oneLine reduces a description to its first sentence, as plain text on one line.
 func oneLine(text string) string {
 	const longest = 200
-	text = strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
-			return ' '
-		}
-		return r
-	}, markup.ReplaceAllString(text, ""))
+	text = printable(markup.ReplaceAllString(text, ""))
 	text = strings.Join(strings.Fields(text), " ")
 	if first, _, more := strings.Cut(text, ". "); more {
 		text = first + "."
@@ -55,14 +50,25 @@ func oneLine(text string) string {
 	return text
 }
 
+// printable replaces each character that a terminal or a YAML comment should not contain by a space.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
 // actsOnGet reports whether a GET is named like an action that changes state, such as cancelOrder
 // or /orders/{id}/cancel. Only the id's first word and the path's last segment can name an action,
 // because "getRefund" only reads.
 func actsOnGet(op Operation) bool {
 	const actions = "approve cancel capture charge confirm create delete execute logout pay " +
 		"refund remove reset revoke send set submit transfer update void"
-	if named := words(op.spec.OperationID); len(named) > 0 && slices.Contains(strings.Fields(actions), named[0]) {
-		return !hasWord(op.spec.OperationID, "get list search find show")
+	id := op.spec.get("operationId").text()
+	if named := words(id); len(named) > 0 && slices.Contains(strings.Fields(actions), named[0]) {
+		return !hasWord(id, "get list search find show")
 	}
 	return slices.Contains(strings.Fields(actions), strings.ToLower(op.Path[strings.LastIndex(op.Path, "/")+1:]))
 }
@@ -71,7 +77,7 @@ func actsOnGet(op Operation) bool {
 // an identity depends on how it ends: merchant_id is one, and merchant_reason is not.
 func concern(name string) string {
 	parts := words(name)
-	for len(parts) > 1 && hasWord(parts[len(parts)-1], "id ids uuid name number code ref reference address") {
+	for len(parts) > 1 && hasWord(parts[len(parts)-1], "id ids uuid name number code ref reference address in like") {
 		parts = parts[:len(parts)-1]
 	}
 	switch {
@@ -84,10 +90,4 @@ func concern(name string) string {
 		return "looks like a privilege: pin it, or remove it"
 	}
 	return ""
-}
-
-func isAmount(name string) bool { return strings.EqualFold(name, "amount") }
-
-func isIdempotencyKey(header string) bool {
-	return hasWord(header, "idempotency idempotent") || strings.EqualFold(header, "PayPal-Request-Id")
 }

@@ -10,11 +10,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-
-	"github.com/getkin/kin-openapi/openapi3"
 
 	"countersign/proxy/internal/value/yamlfile"
 )
@@ -26,8 +23,8 @@ type Operation struct {
 	Path    string
 	Summary string
 
-	item *openapi3.PathItem
-	spec *openapi3.Operation
+	document   *Document
+	item, spec *node // the path's entry, and the method's entry in it
 }
 
 func (o Operation) request() string { return o.Method + " " + o.Path }
@@ -39,23 +36,28 @@ type Draft struct {
 	Policy map[string][]byte // by file name
 }
 
-// Operations lists the document's operations, by path and method.
-func (d *Document) Operations() []Operation {
-	var all []Operation
-	paths := d.spec.Paths.Map()
-	for _, path := range slices.Sorted(maps.Keys(paths)) {
-		if paths[path] == nil {
-			continue
+// Operations lists the document's operations, by path and method. It also says which paths cannot
+// be read, and why.
+func (d *Document) Operations() (all []Operation, unread []string) {
+	for _, path := range d.root.get("paths").sortedNames() {
+		item, err := d.resolve(d.root.get("paths", path))
+		if err != nil {
+			unread = append(unread, printable(fmt.Sprintf("the path %s cannot be read: %v", path, err)))
 		}
-		methods := paths[path].Operations()
-		for _, method := range slices.Sorted(maps.Keys(methods)) {
-			spec := methods[method]
-			op := Operation{Method: method, Path: path, Summary: oneLine(cmp.Or(spec.Summary, spec.Description)), item: paths[path], spec: spec}
-			op.ID = oneLine(cmp.Or(spec.OperationID, op.request()))
-			all = append(all, op)
+		for _, method := range strings.Fields("connect delete get head options patch post put trace") {
+			spec, err := d.resolve(item.get(method))
+			op := Operation{Method: strings.ToUpper(method), Path: path, document: d, item: item, spec: spec}
+			if err != nil {
+				unread = append(unread, printable(fmt.Sprintf("%s cannot be read: %v", op.request(), err)))
+			}
+			if spec != nil && !strings.HasPrefix(path, "x-") {
+				op.ID = oneLine(cmp.Or(spec.get("operationId").text(), op.request()))
+				op.Summary = oneLine(cmp.Or(spec.get("summary").text(), spec.get("description").text()))
+				all = append(all, op)
+			}
 		}
 	}
-	return all
+	return all, unread
 }
 
 // Draft drafts a tool for each operation, named by its id or as "METHOD /path". If any cannot be
@@ -69,9 +71,13 @@ func (d *Document) Draft(upstream string, names []string) (*Draft, error) {
 	}
 	var draft Draft
 	var errs []error
-	all, seen := d.Operations(), map[string]bool{}
+	all, unread := d.Operations()
+	seen := map[string]bool{}
 	for _, name := range names {
 		op, err := find(all, name)
+		if err != nil && len(unread) > 0 {
+			err = fmt.Errorf("%w (%s)", err, strings.Join(unread, "; "))
+		}
 		if err == nil && !seen[op.request()] {
 			seen[op.request()] = true
 			err = draft.add(op)
@@ -81,7 +87,7 @@ func (d *Document) Draft(upstream string, names []string) (*Draft, error) {
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
-	draft.Config = renderConfig(d.spec, upstream, draft.Tools)
+	draft.Config = renderConfig(d, upstream, draft.Tools)
 	draft.Policy = map[string][]byte{"tools.yaml": renderTools(upstream, draft.Tools)}
 	for _, tool := range draft.Tools {
 		draft.Policy[tool.rulesFile()] = renderRules(tool)

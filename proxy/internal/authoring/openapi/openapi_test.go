@@ -114,8 +114,7 @@ func TestOnlyAPlainGetIsARead(t *testing.T) {
 
 func TestNotesSayWhatWasSkippedAndWhatToPin(t *testing.T) {
 	d := draft(t, "testdata/shop.yaml", "createRefund", "listOrders")
-	notes := strings.Join(slices.Concat(d.Tools[0].Notes, d.Tools[1].Notes), "\n")
-	for _, want := range []string{
+	d.hasNotes(t,
 		"skipped X-Act-As: an agent sets no header",
 		"skipped legacy: it is deprecated",
 		"skipped metadata: it declares no fields",
@@ -127,11 +126,7 @@ func TestNotesSayWhatWasSkippedAndWhatToPin(t *testing.T) {
 		"is_admin looks like a privilege",
 		"customer_id looks like an identity",
 		"give the tool an `outcome`",
-	} {
-		if !strings.Contains(notes, want) {
-			t.Errorf("no note %q among:\n%s", want, notes)
-		}
-	}
+	)
 }
 
 func TestAReplyShowsLittleUntilSomeoneAddsToIt(t *testing.T) {
@@ -172,6 +167,7 @@ func TestEveryOperationThatCannotBeDraftedIsNamed(t *testing.T) {
 func TestConcern(t *testing.T) {
 	for name, want := range map[string]string{
 		"customerId": "identity", "merchantAccount": "identity", "user": "identity", "email_address": "identity",
+		"customer_id:in":    "identity",
 		"bankAccountNumber": "payee", "destination": "payee", "skip_review": "privilege",
 		"merchantRefundReason": "", "order_id": "", "id": "", "": "",
 	} {

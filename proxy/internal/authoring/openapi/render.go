@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/getkin/kin-openapi/openapi3"
 )
 
 func renderTools(upstream string, tools []*Tool) []byte {
@@ -37,7 +35,7 @@ func renderTools(upstream string, tools []*Tool) []byte {
 
 func (t *Tool) render(w *writer, upstream, route string) {
 	for _, note := range t.Notes {
-		if !strings.HasPrefix(note, "skipped ") {
+		if !strings.HasPrefix(note, "skipped ") && !strings.Contains(note, " is the argument ") {
 			note = "TODO " + note
 		}
 		w.comment(1, "%s", note)
@@ -46,22 +44,49 @@ func (t *Tool) render(w *writer, upstream, route string) {
 	w.line(2, "description: %s", scalar(cmp.Or(t.Operation.Summary, t.Operation.ID)))
 	if route != "" {
 		w.line(2, "route: %s", plain(route))
+		t.renderRouteFields(w)
 	}
 	w.line(2, "scope: %s", scalar(t.Name))
 	w.line(2, "risk: %s", t.Risk)
 	t.renderArgs(w)
+	if t.amount != nil {
+		w.comment(2, "Check the unit, and take the currency from a loaded resource if you can:")
+		w.line(2, "# amount:")
+		for _, p := range t.amount {
+			w.line(2, "#   %s: %s", p.key, p.value)
+		}
+	}
 	if t.Risk == irreversible {
 		w.line(2, "unique_by: %s", list(t.uniqueBy()))
 		w.line(2, "approval: {role: supervisor, expires: 1h}")
 	}
 	t.renderSend(w, upstream)
-	if len(t.statuses) > 0 && t.Risk != read {
-		w.comment(2, "For `outcome`, result.status is one of %s.", strings.Join(t.statuses, ", "))
+	if len(t.reply.statuses) > 0 && t.Risk != read {
+		w.comment(2, "For `outcome`, %s is one of %s.", t.reply.status, strings.Join(t.reply.statuses, ", "))
 	}
-	if len(t.unshown) > 0 {
-		w.comment(2, "The reply also has %s.", strings.Join(t.unshown, ", "))
+	if len(t.reply.unshown) > 0 {
+		w.comment(2, "The reply also has %s.", strings.Join(t.reply.unshown, ", "))
 	}
-	w.line(2, "reply: %s", list(t.reply))
+	if len(t.reply.shown) > 0 {
+		w.line(2, "reply: %s", list(t.reply.shown))
+	}
+}
+
+// renderRouteFields lets the route take each argument in the way that the API itself does.
+func (t *Tool) renderRouteFields(w *writer) {
+	parts := []entry{{key: inQuery}, {key: inBody}}
+	for _, a := range t.args {
+		i := slices.IndexFunc(parts, func(part entry) bool { return part.key == a.in })
+		switch {
+		case i < 0 || a.wire == "":
+		case a.join != "":
+			value := fmt.Sprintf("{arg: %s, split: %s}", scalar(a.name), scalar(a.join))
+			parts[i].entries = append(parts[i].entries, entry{key: a.wire, value: value})
+		case a.name != a.wire:
+			parts[i].entries = append(parts[i].entries, entry{key: a.wire, value: scalar(a.name)})
+		}
+	}
+	w.entries(2, "route_fields", slices.DeleteFunc(parts, func(part entry) bool { return part.entries == nil }))
 }
 
 func (t *Tool) renderArgs(w *writer) {
@@ -85,27 +110,48 @@ func (t *Tool) renderSend(w *writer, upstream string) {
 	w.line(2, "send:")
 	w.line(3, "upstream: %s", scalar(upstream))
 	w.line(3, "request: %s", plain(t.request("${args.%s}")))
-	if t.keyHeader != "" {
-		w.line(3, "headers:")
-		w.line(4, "%s: ${operation.key}", scalar(t.keyHeader))
+	w.entries(3, "headers", t.entries(inHeader))
+	w.entries(3, "query", t.entries(inQuery))
+	if t.body.label != "" {
+		w.line(3, "content_type: %s", scalar(t.body.label))
 	}
-	for _, part := range []pair{{"query", openapi3.ParameterInQuery}, {t.encoding, inBody}} {
-		args := slices.DeleteFunc(slices.Clone(t.args), func(a argument) bool { return a.in != part.value })
-		if len(args) == 1 && args[0].wire == "" {
-			w.line(3, "%s: ${args.%s}", part.key, args[0].name)
+	switch body := t.entries(inBody); {
+	case t.xml != nil:
+		w.entries(3, xmlFormat, t.xml)
+	case len(body) == 1 && body[0].key == "":
+		w.line(3, "%s: %s", t.body.format, body[0].value)
+	case len(body) == 0 && t.body.format != "":
+		w.line(3, "%s: {}", t.body.format)
+	default:
+		w.entries(3, t.body.format, body)
+	}
+	if t.reply.reads != "" {
+		w.line(3, "reads: %s", t.reply.reads)
+	}
+	if len(t.reply.lists) > 0 {
+		w.line(3, "lists: %s", list(t.reply.lists))
+	}
+}
+
+// entries returns the template of one part of the request.
+func (t *Tool) entries(in string) []entry {
+	var entries []entry
+	for _, g := range t.given {
+		if g.in == in {
+			entries = append(entries, entry{key: g.wire, value: g.value})
+		}
+	}
+	for _, a := range t.args {
+		if a.in != in {
 			continue
 		}
-		if len(args) > 0 {
-			w.line(3, "%s:", part.key)
+		e := entry{key: optional(a.wire, a.required), value: expression(a.source())}
+		if a.join != "" {
+			e.value, e.entries = "", []entry{{key: "value", value: e.value}, {key: "join", value: scalar(a.join)}}
 		}
-		for _, a := range args {
-			key := a.wire
-			if !a.required {
-				key += "?"
-			}
-			w.line(4, "%s: ${args.%s}", scalar(key), a.name)
-		}
+		entries = append(entries, e)
 	}
+	return entries
 }
 
 // request returns the method and path, with each placeholder replaced by its argument's name in the
@@ -114,7 +160,7 @@ func (t *Tool) request(format string) string {
 	i := -1
 	return placeholder.ReplaceAllStringFunc(t.Operation.request(), func(string) string {
 		i++
-		return fmt.Sprintf(format, t.args[i].name)
+		return t.prefixes[i] + fmt.Sprintf(format, t.args[i].name)
 	})
 }
 

@@ -1,26 +1,19 @@
 package openapi
 
-import (
-	"maps"
-	"slices"
-	"strings"
-)
+import "slices"
 
 // review guesses from the arguments' names what a document cannot say, such as which are identities
 // or money. It also makes sure that an irreversible tool has an argument for unique_by.
 func (t *Tool) review() {
+	if t.Risk != read {
+		t.reviewKeys()
+		t.reviewMoney()
+	}
 	for i := range t.args {
 		a := &t.args[i]
 		a.concern = t.reviewValue(a.name, a.wire, a.schema)
-		if isAmount(a.wire) && t.Risk != read {
-			if !a.required {
-				t.note("%s is required here, although the API makes it optional: some APIs take a missing amount to mean the full amount", a.name)
-			}
-			a.required = true
-			t.note("%s looks like money: give the tool an `amount`, so that limits and budgets can count it", a.name)
-		}
 	}
-	identified := slices.ContainsFunc(t.args, func(a argument) bool { return a.required && !isAmount(a.wire) })
+	identified := slices.ContainsFunc(t.args, func(a argument) bool { return a.required && !a.isMoney })
 	if t.Risk == irreversible && !identified {
 		t.note("no required argument tells one call from another, so the tool takes a ticket_id for unique_by")
 		t.add(argument{wire: "ticket_id", required: true, schema: &schema{
@@ -57,42 +50,4 @@ func (t *Tool) uniqueBy() []string {
 		}
 	}
 	return names
-}
-
-// addReply lets the agent see a few reply fields that are rarely private. The other fields are only
-// listed in a comment of the draft.
-func (t *Tool) addReply() {
-	responses := t.Operation.spec.Responses.Map()
-	for _, code := range slices.Sorted(maps.Keys(responses)) {
-		response := responses[code]
-		if !strings.HasPrefix(code, "2") || response == nil || response.Value == nil {
-			continue
-		}
-		encoding, ref := chooseContent(response.Value.Content)
-		if encoding != "json" || ref == nil || ref.Value == nil {
-			continue
-		}
-		quiet := &converter{note: func(string, ...any) {}}
-		flat := quiet.flatten("", ref.Value)
-		if flat.Items != nil && flat.Items.Value != nil {
-			flat = quiet.flatten("", flat.Items.Value)
-		}
-		for _, name := range slices.Sorted(maps.Keys(flat.Properties)) {
-			switch {
-			case slices.Contains(strings.Fields("id status state amount total currency"), name):
-				t.reply = append(t.reply, name)
-			case identifier.MatchString(name):
-				t.unshown = append(t.unshown, name)
-			}
-		}
-		if status := flat.Properties["status"]; status != nil && status.Value != nil {
-			for _, value := range quiet.flatten("", status.Value).Enum {
-				t.statuses = append(t.statuses, scalar(value))
-			}
-		}
-		break
-	}
-	if t.Risk != read && slices.Contains(t.reply, "status") {
-		t.note("any 2xx counts as done, though the reply has a status: give the tool an `outcome`")
-	}
 }

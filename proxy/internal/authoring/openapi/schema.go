@@ -2,15 +2,12 @@ package openapi
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
-	"iter"
-	"maps"
 	"math"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/getkin/kin-openapi/openapi3"
 )
 
 // These limit the size of one tool's schema, because references can make a small document expand
@@ -31,6 +28,7 @@ type schema struct {
 	required    []string
 	fields      []field
 	items       *schema
+	source      *flatSchema // what the document says; nil if it says nothing
 }
 
 func (s *schema) isScalar() bool { return s.kind != "object" && s.kind != "array" }
@@ -62,46 +60,63 @@ type pair struct{ key, value string }
 
 // converter turns a document's schemas into a tool's, and notes what is lost.
 type converter struct {
-	note   func(format string, args ...any)
-	values int
-	open   []*openapi3.Schema // the schemas being converted, outermost first
+	document *Document
+	note     func(format string, args ...any)
+	values   int
+	open     []*node // the schemas being converted, outermost first
+}
+
+// quiet returns a converter that takes no notes.
+func (c *converter) quiet() *converter {
+	return &converter{document: c.document, note: func(string, ...any) {}}
 }
 
 // convert returns nil for a value that is left out, and notes why.
-func (c *converter) convert(path string, ref *openapi3.SchemaRef) *schema {
-	s, why := c.tryConvert(path, ref)
+func (c *converter) convert(path string, from *node, required bool) *schema {
+	s, why := c.tryConvert(path, from)
 	if why != "" {
-		c.note("skipped %s: %s", path, why)
+		c.skip(path, required, why)
 	}
 	return s
 }
 
-func (c *converter) tryConvert(path string, ref *openapi3.SchemaRef) (*schema, string) {
+func (c *converter) skip(path string, required bool, why string) {
+	if c.note("skipped %s: %s", path, why); required {
+		c.note("the API requires %s: add it under `send` by hand", path)
+	}
+}
+
+func (c *converter) tryConvert(path string, from *node) (*schema, string) {
+	target, err := c.document.resolve(from)
 	switch c.values++; {
-	case ref == nil || ref.Value == nil:
+	case err != nil:
+		return nil, err.Error()
+	case target == nil:
 		return nil, "it has no schema"
-	case slices.Contains(c.open, ref.Value):
+	case slices.Contains(c.open, target):
 		return nil, "it contains itself"
 	case len(c.open) >= maxDepth:
 		return nil, fmt.Sprintf("it is nested deeper than %d levels", maxDepth)
 	case c.values > maxValues && len(c.open) > 0:
 		return nil, fmt.Sprintf("the tool already has %d values", maxValues)
 	}
-	c.open = append(c.open, ref.Value)
+	c.open = append(c.open, target)
 	defer func() { c.open = c.open[:len(c.open)-1] }()
 
-	flat := c.flatten(path, ref.Value)
-	s := &schema{kind: kindOf(flat), description: oneLine(flat.Description), bounds: c.bounds(path, flat)}
+	flat := c.flatten(path, from)
+	s := &schema{kind: flat.kind(), description: oneLine(flat.get("description").text()), bounds: c.bounds(path, flat), source: flat}
 	switch {
-	case flat.Deprecated:
+	case flat.broken != nil:
+		return nil, flat.broken.Error()
+	case flat.get("deprecated").isTrue():
 		return nil, "it is deprecated"
-	case flat.Format == "binary":
+	case flat.get("format").text() == "binary" || flat.get("type").text() == "file":
 		return nil, "it is a file"
 	case s.kind == "":
 		return nil, "it has no type"
 	case s.kind == "array":
 		var why string
-		if s.items, why = c.tryConvert(path, flat.Items); s.items == nil {
+		if s.items, why = c.tryConvert(path, flat.get("items")); s.items == nil {
 			return nil, why
 		}
 	case s.kind == "object":
@@ -112,96 +127,101 @@ func (c *converter) tryConvert(path string, ref *openapi3.SchemaRef) (*schema, s
 	return s, ""
 }
 
-func (c *converter) convertFields(path string, from *openapi3.Schema, into *schema) {
-	for name, ref := range c.writable(path+".", from) {
-		if s := c.convert(path+"."+name, ref); s != nil {
-			into.fields = append(into.fields, field{name, s})
-			if slices.Contains(from.Required, name) {
+func (c *converter) convertFields(path string, from *flatSchema, into *schema) {
+	for _, name := range c.writable(path+".", from) {
+		required := slices.Contains(from.required, name)
+		if s := c.convert(path+"."+name, from.properties.get(name), required); s != nil {
+			if into.fields = append(into.fields, field{name, s}); required {
 				into.required = append(into.required, name)
 			}
 		}
 	}
 }
 
-// writable yields the properties that a request may have, required ones first.
-func (c *converter) writable(prefix string, object *openapi3.Schema) iter.Seq2[string, *openapi3.SchemaRef] {
+// writable returns the names of the properties that a request may have, required ones first.
+func (c *converter) writable(prefix string, object *flatSchema) []string {
 	var required, optional []string
-	for _, name := range slices.Sorted(maps.Keys(object.Properties)) {
-		if slices.Contains(object.Required, name) {
+	for _, name := range object.properties.sortedNames() {
+		switch isRequired := slices.Contains(object.required, name); {
+		case c.quiet().flatten("", object.properties.get(name)).get("readOnly").isTrue():
+		case !fieldName.MatchString(name):
+			c.skip(fmt.Sprintf("%s%q", prefix, name), isRequired, "its name is not valid for an argument")
+		case isRequired:
 			required = append(required, name)
-		} else {
+		default:
 			optional = append(optional, name)
 		}
 	}
-	return func(yield func(string, *openapi3.SchemaRef) bool) {
-		for _, name := range slices.Concat(required, optional) {
-			switch ref := object.Properties[name]; {
-			case ref != nil && ref.Value != nil && ref.Value.ReadOnly:
-			case !fieldName.MatchString(name):
-				c.note("skipped %s%q: its name is not valid for an argument", prefix, name)
-			case !yield(name, ref):
-				return
+	return append(required, optional...)
+}
+
+func (c *converter) bounds(path string, s *flatSchema) []pair {
+	var bounds []pair
+	add := func(key string, value any) { bounds = append(bounds, pair{key, scalar(value)}) }
+	limit := func(key, exclusive string) {
+		value := s.get(key)
+		if open := s.get(exclusive); open.isTrue() { // as versions before 3.1 write it
+			key = exclusive
+		} else if open != nil && open.text() != "false" {
+			key, value = exclusive, open
+		}
+		// A larger bound is only the range of the API's integer type, and many agents would round it.
+		if number, is := numberOrText(value.text()).(json.Number); is {
+			if size, err := number.Float64(); err == nil && math.Abs(size) < 1<<53 {
+				add(key, number)
 			}
 		}
 	}
-}
-
-func kindOf(s *openapi3.Schema) string {
-	for _, kind := range s.Type.Slice() {
-		if slices.Contains(strings.Fields("string integer number boolean array object"), kind) {
-			return kind
-		}
-	}
-	switch {
-	case len(s.Properties) > 0:
-		return "object"
-	case s.Items != nil:
-		return "array"
-	case len(s.Enum) > 0 && !slices.ContainsFunc(s.Enum, func(v any) bool { _, isText := v.(string); return !isText }):
-		return "string"
-	}
-	return ""
-}
-
-func (c *converter) bounds(path string, s *openapi3.Schema) []pair {
-	var bounds []pair
-	add := func(key string, value any) { bounds = append(bounds, pair{key, scalar(value)}) }
-	limit := func(inclusive, exclusive string, value *float64, open openapi3.ExclusiveBound) {
-		key := inclusive
-		if open.Value != nil || (open.Bool != nil && *open.Bool) {
-			key, value = exclusive, cmp.Or(open.Value, value)
-		}
-		if value != nil && math.Abs(*value) < 1<<53 { // the library has already rounded larger numbers
-			add(key, *value)
-		}
-	}
-	if choices := slices.DeleteFunc(slices.Clone(s.Enum), func(v any) bool { return v == nil }); len(choices) > 0 {
+	kind := s.kind()
+	if choices := enumValues(s); len(choices) > 0 && kind != "array" && kind != "object" {
 		return []pair{{"enum", list(choices)}}
 	}
-	switch kindOf(s) {
+	switch kind {
 	case "integer", "number":
-		limit("minimum", "exclusiveMinimum", s.Min, s.ExclusiveMin)
-		limit("maximum", "exclusiveMaximum", s.Max, s.ExclusiveMax)
+		limit("minimum", "exclusiveMinimum")
+		limit("maximum", "exclusiveMaximum")
 	case "array":
-		add("maxItems", min(*cmp.Or(s.MaxItems, new(uint64(maxItems))), max(maxItems, s.MinItems)))
-		if s.MinItems > 0 {
-			add("minItems", s.MinItems)
+		least, _ := s.get("minItems").count()
+		most, _ := s.get("maxItems").count()
+		if add("maxItems", min(cmp.Or(most, math.MaxUint64), max(maxItems, least))); least > 0 {
+			add("minItems", least)
 		}
 	case "string":
-		if s.MinLength > 0 {
-			add("minLength", s.MinLength)
+		if least, _ := s.get("minLength").count(); least > 0 {
+			add("minLength", least)
 		}
-		if s.MaxLength != nil {
-			add("maxLength", *s.MaxLength)
+		if most, stated := s.get("maxLength").count(); stated {
+			add("maxLength", most)
 		}
-		if slices.Contains(strings.Fields("date date-time email uri uuid"), s.Format) {
-			add("format", s.Format)
+		if format := s.get("format").text(); slices.Contains(strings.Fields("date date-time email uri uuid"), format) {
+			add("format", format)
 		}
-		if _, err := regexp.Compile(s.Pattern); err != nil {
+		pattern := s.get("pattern").text()
+		if _, err := regexp.Compile(pattern); err != nil {
 			c.note("%s: its pattern is left out, since it is not RE2", path)
-		} else if s.Pattern != "" {
-			add("pattern", s.Pattern)
+		} else if pattern != "" {
+			add("pattern", pattern)
 		}
 	}
 	return bounds
+}
+
+// enumValues returns the values that a schema allows, once each. They get the schema's type,
+// because documents often quote a number or forget to.
+func enumValues(s *flatSchema) []any {
+	var values []any
+	seen := map[string]bool{}
+	for _, v := range enumOf(&s.node) {
+		value := v.value
+		switch s.kind() {
+		case "string":
+			value = v.text()
+		case "integer", "number":
+			value = numberOrText(v.text())
+		}
+		if !seen[v.text()] {
+			values, seen[v.text()] = append(values, value), true
+		}
+	}
+	return values
 }

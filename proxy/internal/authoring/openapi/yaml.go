@@ -2,6 +2,7 @@ package openapi
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
@@ -70,6 +71,54 @@ func (w *writer) fields(depth int, s *schema) {
 	}
 }
 
+// entry is a key in a request's template, with either a value in YAML or keys of its own.
+type entry struct {
+	key, value string
+	entries    []entry
+}
+
+// entries writes a key with the entries under it, or nothing if there are none.
+func (w *writer) entries(depth int, key string, entries []entry) {
+	if len(entries) > 0 {
+		w.line(depth, "%s:", scalar(key))
+	}
+	for _, e := range entries {
+		if e.value != "" {
+			w.line(depth+1, "%s: %s", scalar(e.key), e.value)
+		}
+		w.entries(depth+1, e.key, e.entries)
+	}
+}
+
+// expression returns Rego source as a ${…} in YAML, which is quoted only if necessary.
+func expression(source string) string {
+	if strings.ContainsAny(source, ":#") {
+		return "'${" + strings.ReplaceAll(source, "'", "''") + "}'"
+	}
+	return "${" + source + "}"
+}
+
+// literal returns a document's text as a value in a template, where it cannot begin an expression.
+func literal(text string) string {
+	return scalar(strings.ReplaceAll(strings.ToValidUTF8(text, ""), "${", "$${"))
+}
+
+// member returns the Rego source that reads an object's field.
+func member(object, name string) string {
+	if identifier.MatchString(name) {
+		return object + "." + name
+	}
+	return object + "[" + strconv.Quote(name) + "]"
+}
+
+// optional adds the "?" that lets a template leave a key out.
+func optional(key string, required bool) string {
+	if required {
+		return key
+	}
+	return key + "?"
+}
+
 func scalar(value any) string {
 	switch v := value.(type) {
 	case string:
@@ -77,9 +126,7 @@ func scalar(value any) string {
 			return v
 		}
 		return strconv.Quote(strings.ToValidUTF8(v, "")) // Go's escape sequences are valid in YAML too
-	case float64:
-		return strconv.FormatFloat(v, 'f', -1, 64)
-	case bool, int, int64, uint64:
+	case bool, uint64, json.Number:
 		return fmt.Sprint(v)
 	}
 	return strconv.Quote(fmt.Sprint(value))
