@@ -92,7 +92,8 @@ func (t *Tool) judge(roots exactjson.Object, reply *upstream.Response) operation
 	case retry:
 		return operation.Observation{Verdict: operation.SeenRetry, Status: reply.Status, RetryAt: reply.RetryAt}
 	case refused:
-		return operation.Observation{Verdict: operation.SeenRefused, Status: reply.Status, Reason: t.reason(roots)}
+		// A refusal has no result. If it were undefined, so would be any function that `reason` passes it to.
+		return operation.Observation{Verdict: operation.SeenRefused, Status: reply.Status, Reason: t.reason(With(roots, "result", nil))}
 	case !reply.OK():
 		return unknown(reply, fmt.Errorf("status %d", reply.Status))
 	case t.Outcome.Succeeded == nil && (reply.InSession || t.Send.expects() != upstream.JSON):
