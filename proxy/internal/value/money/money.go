@@ -30,7 +30,7 @@ func (a Amount) String() string { return format(a.Minor, a.Exponent) + " " + a.C
 // The errors of its methods never quote an input, because they end up in the audit log.
 type Currencies map[string]int
 
-// Exponent returns the decimal places of a currency, in any letter case.
+// Exponent returns the decimal places of a current or withdrawn currency, in any letter case.
 func (c Currencies) Exponent(code string) (int, error) {
 	code = strings.ToUpper(code)
 	if places, ok := c[code]; ok {
@@ -38,6 +38,9 @@ func (c Currencies) Exponent(code string) (int, error) {
 	}
 	if places, ok := currency.GetDigits(code); ok && code != "" {
 		return int(places), nil
+	}
+	if places, ok := withdrawnPlaces(code); ok {
+		return places, nil
 	}
 	return 0, errors.New("the currency is not known")
 }
@@ -67,6 +70,18 @@ func (c Currencies) Floor(text, code string) (int64, error) {
 func (c Currencies) Decimal(minor int64, code string) (string, error) {
 	places, err := c.Exponent(code)
 	return format(minor, places), err
+}
+
+// withdrawnPlaces returns the decimal places of a currency that ISO 4217 has withdrawn since 2011. The
+// currency library lists only current ones, but a shop keeps its older orders.
+func withdrawnPlaces(code string) (int, bool) {
+	switch code {
+	case "ANG", "BGN", "CUC", "EEK", "HRK", "LTL", "LVL", "MRO", "SLL", "STD", "USS", "VEF", "ZMK", "ZWL":
+		return 2, true
+	case "BYR":
+		return 0, true
+	}
+	return 0, false
 }
 
 func (c Currencies) shift(text, code string) (decimal.Decimal, int, error) {

@@ -23,6 +23,7 @@ func TestMinorNeverRounds(t *testing.T) {
 		{text: "-0.01", code: "USD", want: -1},
 		{text: "1000", code: "JPY", want: 1000},
 		{text: "1.234", code: "KWD", want: 1234},
+		{text: "10.25", code: "bgn", want: 1025},
 		{text: "5", code: "isk", want: 500},
 		{text: "5", code: "PTS", want: 50},
 		{text: "92233720368547758.07", code: "USD", want: math.MaxInt64},
@@ -39,6 +40,28 @@ func TestMinorNeverRounds(t *testing.T) {
 		got, err := stripe.Minor(c.text, c.code)
 		if got != c.want || (err == nil) != (c.refusal == "") || (err != nil && !strings.Contains(err.Error(), c.refusal)) {
 			t.Errorf("%q %s: got %d, %v; want %d %s", c.text, c.code, got, err, c.want, c.refusal)
+		}
+	}
+}
+
+// The currency library drops a code when ISO 4217 withdraws it. If this test fails after an upgrade, add
+// the code to withdrawnPlaces.
+func TestNoCurrencyIsForgotten(t *testing.T) {
+	for want, codes := range map[int]string{
+		0: `BIF BYR CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX UYI VND VUV XAF XOF XPF`,
+		2: `AED AFN ALL AMD ANG AOA ARS AUD AWG AZN BAM BBD BDT BGN BMD BND BOB BOV BRL BSD BTN BWP BYN BZD CAD CDF CHE CHF
+			CHW CNY COP COU CRC CUC CUP CVE CZK DKK DOP DZD EEK EGP ERN ETB EUR FJD FKP GBP GEL GHS GIP GMD GTQ GYD HKD HNL
+			HRK HTG HUF IDR ILS INR IRR JMD KES KGS KHR KPW KYD KZT LAK LBP LKR LRD LSL LTL LVL MAD MDL MGA MKD MMK MNT MOP
+			MRO MRU MUR MVR MWK MXN MXV MYR MZN NAD NGN NIO NOK NPR NZD PAB PEN PGK PHP PKR PLN QAR RON RSD RUB SAR SBD SCR
+			SDG SEK SGD SHP SLE SLL SOS SRD SSP STD STN SVC SYP SZL THB TJS TMT TOP TRY TTD TWD TZS UAH USD USN USS UYU UZS
+			VED VEF VES WST XAD XCD XCG YER ZAR ZMK ZMW ZWG ZWL`,
+		3: `BHD IQD JOD KWD LYD OMR TND`,
+		4: `CLF UYW`,
+	} {
+		for code := range strings.FieldsSeq(codes) {
+			if got, err := money.Currencies(nil).Exponent(code); got != want || err != nil {
+				t.Errorf("%s: got %d places, %v; want %d", code, got, err, want)
+			}
 		}
 	}
 }
