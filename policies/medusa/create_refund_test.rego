@@ -19,6 +19,7 @@ refunds := {
 	"automatic_up_to": {"USD": 2500},
 	"automatic_within_days": 30,
 	"two_approvers_above": {"USD": 100000},
+	"manual_providers": ["pp_system_default"],
 }
 
 decide(change) := decision if {
@@ -57,4 +58,18 @@ test_a_person_decides[name] if {
 test_two_people_decide[name] if {
 	some name, amount in {"a large amount": {"minor": 100001}, "an unlisted currency": {"currency": "SEK"}}
 	decide({"amount": amount}).hold == {{"reason": "large_refund", "role": "supervisor", "count": 2}}
+}
+
+test_a_person_decides_on_a_manual_payment if {
+	decide({"facts": {"payment": {"provider": "pp_system_default"}}}).hold == {"manual_payment"}
+}
+
+test_an_amount_that_would_be_rounded[name] if {
+	some name, [provider, minor, currency, denied] in {
+		"fils at Stripe": ["pp_stripe_stripe", 1001, "KWD", {"amount_too_fine"}],
+		"tens of fils at Stripe": ["pp_stripe_stripe", 1010, "KWD", set()],
+		"half an ariary at Medusa Payments": ["pp_medusa-payments_default", 1050, "MGA", {"amount_too_fine"}],
+		"fils at another provider": ["pp_bank_main", 1001, "KWD", set()],
+	}
+	decide({"facts": {"payment": {"provider": provider}}, "amount": {"minor": minor, "currency": currency}}).deny == denied
 }

@@ -27,3 +27,17 @@ refused(response) if {
 		"You cannot refund more than what is captured on the payment",
 	])
 }
+
+# Before 2.23, Medusa refuses a request that has an idempotency key. Because this function may leave the
+# key out, the gateway does not accept `resend` together with it.
+idempotency_key(operation) := operation.key if data.medusa_before_2_23 != true
+
+# A refund is `pending` from before the payment provider is called, and stays so if Medusa crashes. It is
+# `failed` after any error, even a timeout that followed the payment. Neither says whether money moved.
+paid(refund) if refund.status == "succeeded"
+
+# Before 2.23, a refund has no status.
+paid(refund) if {
+	data.medusa_before_2_23 == true
+	not "status" in object.keys(refund)
+}

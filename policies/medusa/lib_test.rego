@@ -20,3 +20,14 @@ test_only_a_check_made_beforehand_is_a_refusal if {
 	not medusa.refused({"status": 400, "body": {"message": "Order summary with order_id: order_1, already exists."}})
 	not medusa.refused({"status": 500, "body": {"message": "An unknown error occurred."}})
 }
+
+test_an_older_medusa_gets_no_idempotency_key if {
+	medusa.idempotency_key({"key": "k"}) == "k" with data.medusa_before_2_23 as false
+	not medusa.idempotency_key({"key": "k"}) with data.medusa_before_2_23 as true
+}
+
+test_a_refund_without_a_status_counts_only_on_an_older_medusa if {
+	medusa.paid({"id": "ref_1"}) with data.medusa_before_2_23 as true
+	not medusa.paid({"id": "ref_1"}) with data.medusa_before_2_23 as false
+	not medusa.paid({"id": "ref_1", "status": "pending"}) with data.medusa_before_2_23 as true
+}

@@ -14,8 +14,9 @@ replies:
       order: &order {id: order_1, customer_id: cus_1, created_at: "2026-03-30T12:00:00.000Z", total: 90.5}
   - request: GET /admin/payments/pay_1
     body:
-      payment:
+      payment: &payment
         id: pay_1
+        provider_id: pp_stripe_stripe
         currency_code: usd
         captures: [{amount: 100.5}]
         refunds: [{amount: 10}]
@@ -23,7 +24,9 @@ replies:
   - request: POST /admin/payments/pay_1/refund
     body: &refunded
       payment:
-        refunds: [{id: ref_0, amount: 10, note: null}, {id: ref_1, amount: 10.25, note: "${operation.id}"}]
+        refunds:
+          - {id: ref_0, amount: 10, status: succeeded, note: null}
+          - &refund {id: ref_1, amount: 10.25, status: succeeded, note: "${operation.id}"}
 
 scenarios:
   - name: a customer sees only the listed fields
@@ -44,7 +47,10 @@ scenarios:
       state: succeeded
       writes:
         - request: POST /admin/payments/pay_1/refund
-          json: {amount: 10.25, note: "${operation.id}"}
+          json:
+            amount: 10.25
+            note: ${operation.id}
+            idempotency_key: ${operation.key} # remove this line if you set medusa_before_2_23
     then:
       - call: create_refund
         args: {payment_id: pay_1, amount: 10.25, ticket_id: T-1}
@@ -98,3 +104,55 @@ scenarios:
       - wait: 5m
         replies: [{request: GET /admin/payments/pay_1, body: *refunded}]
         expect: {state: succeeded}
+
+  - name: a listed refund counts only once it has succeeded
+    caller: alice
+    call: create_refund
+    args: {payment_id: pay_1, amount: 10.25, ticket_id: T-1}
+    replies:
+      - {request: POST /admin/payments/pay_1/refund, fail: timeout}
+    expect: {decision: allow, state: unknown, writes: [{request: POST /admin/payments/pay_1/refund}]}
+    then:
+      - wait: 5m
+        replies: [{request: GET /admin/payments/pay_1, body: {payment: {refunds: [{<<: *refund, status: pending}]}}}]
+        expect: {state: unknown}
+      - wait: 5m
+        replies: [{request: GET /admin/payments/pay_1, body: {payment: {refunds: [{<<: *refund, status: failed}]}}}]
+        expect: {state: unknown}
+      - wait: 5m
+        replies: [{request: GET /admin/payments/pay_1, body: *refunded}]
+        expect: {state: succeeded}
+
+  - name: a manual payment is never refunded automatically
+    caller: alice
+    call: create_refund
+    args: {payment_id: pay_1, amount: 10.25, ticket_id: T-1}
+    replies:
+      - {request: GET /admin/payments/pay_1, body: {payment: {<<: *payment, provider_id: pp_system_default}}}
+    expect: {decision: hold, reasons: [manual_payment]}
+
+  - name: an amount that the payment provider would round up is denied
+    caller: alice
+    call: create_refund
+    args: {payment_id: pay_1, amount: 1.001, ticket_id: T-1}
+    replies:
+      - {request: GET /admin/payments/pay_1, body: {payment: {<<: *payment, currency_code: kwd}}}
+    expect: {decision: deny, reasons: [amount_too_fine]}
+    then:
+      - call: create_refund
+        args: {payment_id: pay_1, amount: 1.01, ticket_id: T-2}
+        expect: {decision: allow, state: succeeded, writes: [{request: POST /admin/payments/pay_1/refund}]}
+
+  - name: the agent is told why Medusa refused
+    caller: alice
+    call: create_refund
+    args: {payment_id: pay_1, amount: 10.25, ticket_id: T-1}
+    replies:
+      - request: POST /admin/payments/pay_1/refund
+        status: 400
+        body: {type: invalid_data, message: "Invalid request: Unrecognized fields: 'idempotency_key'"}
+    expect:
+      decision: allow
+      state: failed
+      upstream_reason: "Invalid request: Unrecognized fields: 'idempotency_key'"
+      writes: [{request: POST /admin/payments/pay_1/refund}]

@@ -5,6 +5,8 @@ scopes:
   orders:read: {max_ttl: 15m}
   refunds:create: {max_ttl: 5m}
 
+currencies: {IRT: 0} # Medusa's code for the Iranian toman, which ISO 4217 lacks
+
 resources:
   order:
     fetch:
@@ -23,11 +25,12 @@ resources:
       upstream: medusa
       request: GET /admin/payments/${id}
       query:
-        fields: id,currency_code,captures.amount,refunds.amount,payment_collection.order.id
+        fields: id,provider_id,currency_code,captures.amount,refunds.amount,payment_collection.order.id
       missing: ${response.status == 200; not response.body.payment} # for an unknown id, Medusa answers 200 and {}
     facts:
       id: ${response.body.payment.id}
       order: ${response.body.payment.payment_collection.order.id}
+      provider: ${response.body.payment.provider_id}
       currency: ${upper(response.body.payment.currency_code)}
       # Medusa keeps fractions of a cent, so each entry is rounded down, which never overstates the balance.
       refundable: ${sum([money.floor(entry, response.body.payment.currency_code) | some entry in data.lib.medusa.ledger(response.body.payment)])}
@@ -126,26 +129,32 @@ tools:
     send:
       upstream: medusa
       request: POST /admin/payments/${args.payment_id}/refund
+      query: &with_status # Medusa leaves out a refund's status unless it is asked for
+        fields: id,*refunds
       json:
         amount: ${money.number(amount.minor, amount.currency)}
         note: ${operation.id} # the lookup searches for this, so never add the agent's text to it
+        idempotency_key?: ${data.lib.medusa.idempotency_key(operation)}
     outcome:
       refused: ${data.lib.medusa.refused(response)}
       retry: ${response.status in [401, 429]}
       find: &marked ${[r | some r in response.body.payment.refunds; r.note == operation.id]}
-      succeeded: ${is_string(result.id)}
+      succeeded: ${data.lib.medusa.paid(result)}
       reference: ${result.id}
+      reason: ${response.body.message}
     reconcile:
-      # Medusa ignores idempotency keys, so there is no `resend`. It writes the refund, calls the payment
-      # provider, and deletes the refund if that call fails or times out. So a refund counts only once it
-      # has lasted a while, and there is no `absent_after`: a missing one may still have moved money.
+      # After a failed or cut-off call to the payment provider, Medusa answers a repeated key by calling the
+      # provider again. That is safe only if the provider honours the key, so read the README before you turn this on.
+      # resend: {within: 23h}
+      #
+      # Medusa deletes a refund whose call to the provider fails or times out. So there is no `absent_after`:
+      # a missing one may still have moved money.
       lookup:
         upstream: medusa
         request: GET /admin/payments/${args.payment_id}
-        query:
-          fields: id,refunds.amount,refunds.note
+        query: *with_status
         find: *marked
-        after: 2m
+        after: 2m # before 2.23, a refund counts only once it has lasted a while
     reply: [id, amount]
 
 # Amounts are minor units. An amount in an unlisted currency exceeds the budget, so a person decides.

@@ -1,8 +1,11 @@
 package packs_test
 
 import (
+	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -28,14 +31,20 @@ func (c *medusaCase) refund(o medusaOrder, amount, ticket string) *gatewaytest.R
 func TestRealMedusa(t *testing.T) {
 	shop := startMedusa(t)
 	for name, test := range map[string]func(*medusaCase, *testing.T){
-		"reads":               (*medusaCase).reads,
-		"refunds":             (*medusaCase).refunds,
-		"concurrent refunds":  (*medusaCase).concurrentRefunds,
-		"a lost reply":        (*medusaCase).lostReply,
-		"a lost request":      (*medusaCase).lostRequest,
-		"amounts":             (*medusaCase).amounts,
-		"Medusa's own no":     (*medusaCase).ownRefusal,
-		"a sub-cent leftover": (*medusaCase).subCent,
+		"reads":                (*medusaCase).reads,
+		"refunds":              (*medusaCase).refunds,
+		"concurrent refunds":   (*medusaCase).concurrentRefunds,
+		"a lost reply":         (*medusaCase).lostReply,
+		"a lost request":       (*medusaCase).lostRequest,
+		"amounts":              (*medusaCase).amounts,
+		"Medusa's own no":      (*medusaCase).ownRefusal,
+		"a sub-cent leftover":  (*medusaCase).subCent,
+		"a manual payment":     (*medusaCase).manualPayment,
+		"a pending refund":     (*medusaCase).pendingRefund,
+		"a provider's error":   (*medusaCase).providerError,
+		"resends":              (*medusaCase).resends,
+		"the older request":    (*medusaCase).olderRequest,
+		"a withdrawn currency": (*medusaCase).withdrawnCurrency,
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := start(t, "medusa", remote(t, shop.url), shop.configure)
@@ -130,7 +139,7 @@ func (c *medusaCase) lostReply(t *testing.T) {
 func (c *medusaCase) lostRequest(t *testing.T) {
 	c.spoil(fault{})
 	r := c.refund(c.mine, "10", "T-1").Is(http.StatusAccepted).Has("state", "unknown")
-	c.refund(c.mine, "10", "T-2").Is(http.StatusAccepted).Has("state", "held").Because("budget:one_unsettled_per_order")
+	c.refund(c.mine, "10", "T-2").Is(http.StatusAccepted).Has("state", "held").Because("earlier_unknown", "budget:one_unsettled_per_order")
 	c.lookAgain(time.Hour)
 	c.Await(c.as(c.mine.customer), r.Operation(), "unknown")
 	c.shop.has(t, c.mine, "100.5")
@@ -166,7 +175,8 @@ func (c *medusaCase) ownRefusal(t *testing.T) {
 		direct.ServeHTTP(w, r)
 	}), c.shop.configure)
 	c.token = c.as(c.mine.customer)
-	c.refund(c.mine, "10", "T-1").Is(http.StatusUnprocessableEntity).Has("code", "upstream_refused")
+	c.refund(c.mine, "10", "T-1").Is(http.StatusUnprocessableEntity).Has("code", "upstream_refused").
+		Has("upstream_reason", "You are not allowed to refund more than the captured amount")
 	c.shop.has(t, c.mine, "0.5", "100")
 }
 
@@ -174,4 +184,125 @@ func (c *medusaCase) subCent(t *testing.T) {
 	c.shop.admin(t, "POST /admin/payments/"+c.mine.payment+"/refund", `{"amount": 90.001}`)
 	c.refund(c.mine, "10.50", "T-1").Refused(http.StatusForbidden, "denied", "over_balance")
 	c.refund(c.mine, "10.49", "T-2").Is(http.StatusOK)
+}
+
+func (c *medusaCase) manualPayment(t *testing.T) {
+	o := c.shop.orderPaidBy(t, "pp_system_default", "usd", "100.5")
+	c.token = c.as(o.customer)
+	r := c.refund(o, "10", "T-1").Is(http.StatusAccepted).Has("state", "held").Because("manual_payment")
+	c.sent(0)
+	c.Approve(demo.Supervisor, r.Operation()).Is(http.StatusOK)
+	c.Await(c.token, r.Operation(), "succeeded")
+	c.shop.has(t, o, "90.5", "10")
+}
+
+// key returns the idempotency key of the first write.
+func (c *medusaCase) key(t *testing.T) string {
+	t.Helper()
+	var body struct {
+		Key string `json:"idempotency_key"`
+	}
+	if err := json.Unmarshal([]byte(c.writes()[0].body), &body); err != nil || body.Key == "" {
+		t.Fatalf("the write has no idempotency key: %s", c.writes()[0].body)
+	}
+	return body.Key
+}
+
+// pendingRefund loses the reply while Medusa is still waiting for the payment provider.
+func (c *medusaCase) pendingRefund(t *testing.T) {
+	var medusaWorks sync.WaitGroup
+	t.Cleanup(medusaWorks.Wait)
+	direct, answer := remote(t, c.shop.url), c.shop.bank(t, "waits")
+	c.gateway = start(t, "medusa", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodPost {
+			direct.ServeHTTP(w, r)
+			return
+		}
+		detached := r.Clone(context.Background())
+		medusaWorks.Go(func() { direct.ServeHTTP(httptest.NewRecorder(), detached) })
+		w.WriteHeader(http.StatusGatewayTimeout)
+	}), c.shop.configure)
+	c.token = c.as(c.mine.customer)
+
+	r := c.refund(c.mine, "10", "T-1").Is(http.StatusAccepted).Has("state", "unknown")
+	gatewaytest.Eventually(t, "Medusa to call the bank", func() bool { return c.shop.bankCalls(t, c.key(t)) == 1 })
+	c.lookAgain(time.Hour)
+	if seen := c.all(); !strings.Contains(seen[len(seen)-1].reply, `"status":"pending"`) {
+		t.Fatalf("the lookup did not see a pending refund: %+v", seen[len(seen)-1])
+	}
+	c.Await(c.as(c.mine.customer), r.Operation(), "unknown")
+	answer()
+	medusaWorks.Wait()
+	c.after(time.Hour, c.mine.customer, r.Operation(), "succeeded")
+	c.shop.has(t, c.mine, "90.5", "10")
+}
+
+// providerError has the bank fail after it was asked to pay. Medusa then lists no refund.
+func (c *medusaCase) providerError(t *testing.T) {
+	c.shop.bank(t, "fails")
+	r := c.refund(c.mine, "10", "T-1").Is(http.StatusAccepted).Has("state", "unknown")
+	c.lookAgain(time.Hour)
+	c.Await(c.as(c.mine.customer), r.Operation(), "unknown")
+	c.shop.has(t, c.mine, "100.5")
+	c.sent(1)
+	if calls := c.shop.bankCalls(t, c.key(t)); calls != 1 {
+		t.Errorf("the bank was asked %d times, want once", calls)
+	}
+}
+
+// resends turns on `resend`, as the README describes. Medusa asks the bank again only after an error,
+// which is why the pack does not resend by default.
+func (c *medusaCase) resends(t *testing.T) {
+	for _, k := range []struct {
+		lost      fault
+		bankFails bool
+		bankCalls int
+	}{
+		{lost: fault{}, bankCalls: 1},
+		{lost: fault{afterEffect: true}, bankCalls: 1},
+		{lost: fault{afterEffect: true}, bankFails: true, bankCalls: 2},
+	} {
+		o, direct, mend := c.shop.order(t, "usd", "100.5"), remote(t, c.shop.url), func() {}
+		if k.bankFails {
+			mend = c.shop.bank(t, "fails")
+		}
+		c.gateway = start(t, "medusa", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if direct.ServeHTTP(w, r); r.Method == http.MethodPost {
+				mend()
+			}
+		}), c.shop.configure, func(w *gatewaytest.World) {
+			w.Edit("policy/tools.yaml", "# resend:", "resend:")
+			w.Edit("policy/tools.yaml", "idempotency_key?: ${data.lib.medusa.idempotency_key(operation)}", "idempotency_key: ${operation.key}")
+		})
+		c.token = c.as(o.customer)
+		c.spoil(k.lost)
+		r := c.refund(o, "10", "T-1").Is(http.StatusAccepted).Has("state", "unknown")
+		c.Await(c.token, r.Operation(), "succeeded")
+		c.shop.has(t, o, "90.5", "10")
+		c.sent(2)
+		if calls := c.shop.bankCalls(t, c.key(t)); calls != k.bankCalls {
+			t.Errorf("%+v: the bank was asked %d times", k, calls)
+		}
+	}
+}
+
+func (c *medusaCase) olderRequest(t *testing.T) {
+	c.gateway = start(t, "medusa", remote(t, c.shop.url), c.shop.configure, func(w *gatewaytest.World) {
+		w.Edit("policy/data.yaml", "medusa_before_2_23: false", "medusa_before_2_23: true")
+	})
+	c.token = c.as(c.mine.customer)
+	r := c.refund(c.mine, "10", "T-1").Is(http.StatusOK)
+	if got, want := c.writes()[0].body, `{"amount":10,"note":"`+r.Operation()+`"}`; got != want {
+		t.Errorf("Medusa was sent %s, want %s", got, want)
+	}
+	c.shop.has(t, c.mine, "90.5", "10")
+}
+
+func (c *medusaCase) withdrawnCurrency(t *testing.T) {
+	o := c.shop.order(t, "bgn", "20.1")
+	c.token = c.as(o.customer)
+	c.refund(o, "20.11", "T-1").Refused(http.StatusForbidden, "denied", "over_balance")
+	r := c.refund(o, "20.10", "T-2").Is(http.StatusAccepted).Has("state", "held") // the pack has no limits for it
+	c.Console(demo.Supervisor, "GET /operations/"+r.Operation(), "").Has("amount.minor", "2010")
+	c.sent(0)
 }

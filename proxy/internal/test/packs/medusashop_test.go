@@ -21,8 +21,8 @@ import (
 // installs Medusa. If a shop is already running there, the tests use it and leave it running.
 const medusaDir = "COUNTERSIGN_TEST_MEDUSA"
 
-// medusa is the URL and API key of a real, running Medusa.
-type medusa struct{ url, key string }
+// medusa is the URL, API key and folder of a real, running Medusa.
+type medusa struct{ url, key, dir string }
 
 func startMedusa(t *testing.T) medusa {
 	gatewaytest.Slow(t)
@@ -49,7 +49,7 @@ func startMedusa(t *testing.T) medusa {
 		t.Cleanup(func() { script("down") })
 	}
 	found := regexp.MustCompile(`MEDUSA_URL=(\S+) MEDUSA_KEY=(\S+)`).FindStringSubmatch(exports)
-	return medusa{found[1], found[2]}
+	return medusa{found[1], found[2], dir}
 }
 
 // configure gives the gateway Medusa's API key and a long timeout, because on a busy machine a
@@ -85,18 +85,23 @@ func (m medusa) admin(t *testing.T, line, format string, args ...any) func(path 
 
 type medusaOrder struct{ customer, id, payment string }
 
-// order makes a new customer and a paid order.
+// order makes a new customer, and an order that was paid through the test bank.
 func (m medusa) order(t *testing.T, currency, total string) medusaOrder {
 	t.Helper()
+	return m.orderPaidBy(t, "pp_bank_test", currency, total)
+}
+
+func (m medusa) orderPaidBy(t *testing.T, provider, currency, total string) medusaOrder {
+	t.Helper()
 	region := m.admin(t, "POST /admin/regions",
-		`{"name": "Test", "currency_code": %q, "payment_providers": ["pp_system_default"]}`, currency)("region.id")
+		`{"name": "Test", "currency_code": %q, "payment_providers": [%q]}`, currency, provider)("region.id")
 	customer := m.admin(t, "POST /admin/customers", `{"email": "%s@example.test"}`, strings.ToLower(region.(string)))("customer.id")
 	id := m.admin(t, "POST /admin/draft-orders",
 		`{"region_id": %q, "customer_id": %q, "items": [{"title": "Mug", "quantity": 1, "unit_price": %s}]}`,
 		region, customer, total)("draft_order.id").(string)
 	m.admin(t, "POST /admin/draft-orders/"+id+"/convert-to-order", "{}")
 	collection := m.admin(t, "POST /admin/payment-collections", `{"order_id": %q, "amount": %s}`, id, total)("payment_collection.id").(string)
-	m.admin(t, "POST /admin/payment-collections/"+collection+"/mark-as-paid", `{"order_id": %q}`, id)
+	m.admin(t, "POST /admin/payment-collections/"+collection+"/mark-as-paid", `{"order_id": %q, "provider_id": %q}`, id, provider)
 	payments := m.admin(t, "GET /admin/orders/"+id, "")("order.payment_collections").([]any)[0].(object)["payments"]
 	return medusaOrder{customer.(string), id, payments.([]any)[0].(object)["id"].(string)}
 }
@@ -117,4 +122,26 @@ func (m medusa) has(t *testing.T, o medusaOrder, total string, refunds ...string
 			t.Errorf("the order's %s is %v, want %s", path, got, want)
 		}
 	}
+}
+
+// bank makes the test bank misbehave until the returned function is called: it "waits" or "fails".
+func (m medusa) bank(t *testing.T, behaviour string) (end func()) {
+	t.Helper()
+	flag := filepath.Join(m.dir, "bank-"+behaviour)
+	if err := os.WriteFile(flag, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	end = func() { _ = os.Remove(flag) }
+	t.Cleanup(end)
+	return end
+}
+
+// bankCalls returns how often Medusa has asked the test bank for a refund under an idempotency key.
+func (m medusa) bankCalls(t *testing.T, key string) int {
+	t.Helper()
+	log, err := os.ReadFile(filepath.Join(m.dir, "bank.log"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.Count(string(log), key+" ")
 }
