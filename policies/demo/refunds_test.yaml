@@ -149,3 +149,15 @@ scenarios:
         expect:
           state: succeeded
           result: {id: RF-1, amount: "25.00", status: done}
+
+  - name: the agent is told why the shop refused
+    caller: alice
+    call: create_refund
+    args: *small
+    replies:
+      - {request: POST /orders/O-1/refunds, status: 422, body: {error: more than is left to refund}}
+    expect:
+      decision: allow
+      state: failed
+      upstream_reason: more than is left to refund
+      writes: [{request: POST /orders/O-1/refunds}]

@@ -158,6 +158,7 @@ tools:
       pending: ${result.status == "processing"}
       failed: ${result.status == "failed"}
       reference: ${result.id}
+      reason: ${response.body.error}
     reconcile: &find_refund
       lookup:
         upstream: shop
@@ -307,6 +308,7 @@ tools:
       refused: ${response.status == 422}
       succeeded: ${response.status == 201}
       reference: ${result.id}
+      reason: ${response.body.error}
     reply: [id]
 
   # A buyer's agent, whose token carries what it may spend.

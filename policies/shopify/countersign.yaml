@@ -36,6 +36,8 @@ upstreams:
   shopify:
     url: https://your-store.myshopify.com
     timeout: 30s
+    # Once the version in tools.yaml has lapsed, Shopify answers with another one. The gateway then warns.
+    expect_headers: {X-Shopify-API-Version: "2026-10"}
     auth:
       oauth2: # an app of your own, from the Dev Dashboard
         token_url: https://your-store.myshopify.com/admin/oauth/access_token

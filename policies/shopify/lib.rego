@@ -47,3 +47,10 @@ turned_away(response) if {
 	response.body.errors[0].extensions.code == "THROTTLED"
 	not response.body.data.refundCreate
 }
+
+# Why Shopify refused a refund, or the error codes of one that failed.
+reason(response, refund) := concat(" ", array.flatten([
+	[error.message | some error in response.body.data.refundCreate.userErrors],
+	[error.message | some error in response.body.errors; error.path == ["refundCreate"]],
+	[t.errorCode | some t in refund.transactions.nodes; is_string(t.errorCode)],
+]))

@@ -9,7 +9,7 @@ callers:
   sam: {roles: [supervisor]}
 
 replies:
-  - request: &endpoint POST /admin/api/2026-04/graphql.json
+  - request: &endpoint POST /admin/api/2026-10/graphql.json
     contains: query Order(
     body:
       data:
@@ -130,7 +130,21 @@ scenarios:
       - request: *endpoint
         contains: mutation Refund(
         body: {data: {refundCreate: {refund: null, userErrors: [{message: Not possible.}]}}}
-    expect: {decision: allow, state: failed, writes: [{request: *endpoint}]}
+    expect: {decision: allow, state: failed, upstream_reason: Not possible., writes: [{request: *endpoint}]}
+
+  - name: the agent is told why the payment provider declined
+    caller: alice
+    call: create_refund
+    args: {order_id: "1001", amount: 10.25, ticket_id: T-1}
+    replies:
+      - request: *endpoint
+        contains: mutation Refund(
+        body:
+          data:
+            refundCreate:
+              refund: {<<: *refund, transactions: {nodes: [{status: FAILURE, errorCode: EXPIRED_CARD}]}}
+              userErrors: []
+    expect: {decision: allow, state: failed, upstream_reason: EXPIRED_CARD, writes: [{request: *endpoint}]}
 
   - name: a lost reply is settled by the lookup
     caller: alice

@@ -5,11 +5,13 @@ scopes:
   orders:read: {max_ttl: 15m}
   refunds:create: {max_ttl: 5m}
 
+currencies: {JEP: 2, KID: 2} # Shopify's codes for the Jersey pound and the Kiribati dollar, which ISO 4217 lacks
+
 resources:
   order:
     fetch:
       upstream: shopify
-      request: &endpoint POST /admin/api/2026-04/graphql.json
+      request: &endpoint POST /admin/api/2026-10/graphql.json # countersign.yaml expects the same version
       graphql:
         query: |
           query Order($id: ID!) {
@@ -146,7 +148,7 @@ tools:
             refundCreate(input: $input) @idempotent(key: $key) {
               refund {
                 id
-                transactions(first: 10) { nodes { status amountSet { presentmentMoney { amount currencyCode } } } }
+                transactions(first: 10) { nodes { status errorCode amountSet { presentmentMoney { amount currencyCode } } } }
               }
               userErrors { field message }
             }
@@ -173,6 +175,7 @@ tools:
       pending: ${data.lib.shopify.all_transactions(result, ["PENDING", "AWAITING_RESPONSE"])}
       failed: ${data.lib.shopify.all_transactions(result, ["FAILURE"])}
       reference: ${result.id}
+      reason: ${data.lib.shopify.reason(response, result)}
     reconcile:
       resend: {within: 23h} # Shopify keeps an idempotency key for 24 hours
       lookup:
@@ -185,7 +188,7 @@ tools:
                 refunds(first: 50) {
                   id
                   note
-                  transactions(first: 2) { nodes { status amountSet { presentmentMoney { amount currencyCode } } } }
+                  transactions(first: 2) { nodes { status errorCode amountSet { presentmentMoney { amount currencyCode } } } }
                 }
               }
             }

@@ -21,6 +21,9 @@ steps := {"ISK": 100, "UGX": 100, "BHD": 10, "JOD": 10, "KWD": 10, "OMR": 10, "T
 
 deny contains "amount_too_fine" if input.amount.minor % steps[input.amount.currency] != 0
 
+# After a partial capture, the charge may not show how much is left. A person looks at its refunds in Stripe.
+hold contains "unclear_balance" if input.amount.minor > input.facts.charge.surely_refundable
+
 # The merchant has decided in advance that these refunds need no approval.
 auto_approve contains "small_and_recent" if {
 	"own_charge" in grant

@@ -18,6 +18,7 @@ replies:
       captured: true
       disputed: false
       currency: usd
+      amount: 10050
       amount_captured: 10050
       amount_refunded: 1000
   - request: POST /v1/refunds
@@ -31,7 +32,7 @@ scenarios:
     expect:
       decision: allow
       grants: [own_charge]
-      result: {id: ch_1, created: 1774872000, status: succeeded, currency: usd, amount_captured: 10050, amount_refunded: 1000, disputed: false}
+      result: {id: ch_1, created: 1774872000, status: succeeded, currency: usd, amount: 10050, amount_captured: 10050, amount_refunded: 1000, disputed: false}
 
   - name: a small refund is sent at once, and only once
     caller: alice
@@ -105,5 +106,31 @@ scenarios:
     expect: {decision: allow, state: succeeded, writes: [{request: POST /v1/refunds}]}
     then:
       - wait: 72h
-        replies: [{request: GET /v1/refunds, body: {has_more: false, data: [{<<: *refund, status: failed}]}}]
-        expect: {state: failed}
+        replies: [{request: GET /v1/refunds, body: {has_more: false, data: [{<<: *refund, status: failed, failure_reason: declined}]}}]
+        expect: {state: failed, upstream_reason: declined}
+
+  - name: the agent is told why Stripe refused
+    caller: alice
+    call: create_refund
+    args: {charge: ch_1, amount: 1025, ticket_id: T-1}
+    replies:
+      - request: POST /v1/refunds
+        status: 400
+        body: {error: {type: invalid_request_error, message: Charge ch_1 has already been refunded.}}
+    expect: {decision: allow, state: failed, upstream_reason: Charge ch_1 has already been refunded., writes: [{request: POST /v1/refunds}]}
+
+  - name: a rate limit can come as 400
+    caller: alice
+    call: create_refund
+    args: {charge: ch_1, amount: 1025, ticket_id: T-1}
+    replies:
+      - {request: POST /v1/refunds, status: 400, body: {error: {type: invalid_request_error, code: rate_limit}}}
+    expect: {decision: allow, state: queued, writes: [{request: POST /v1/refunds}]}
+
+  - name: a person decides when a partial capture hides the balance
+    caller: alice
+    call: create_refund
+    args: {charge: ch_1, amount: 2001, ticket_id: T-1}
+    replies:
+      - {request: GET /v1/charges/ch_1, body: {<<: *charge, amount: 10000, amount_captured: 6000, amount_refunded: 4000}}
+    expect: {decision: hold, reasons: [unclear_balance]}

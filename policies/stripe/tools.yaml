@@ -22,7 +22,9 @@ resources:
       status: ${response.body.status}
       captured: ${response.body.captured}
       disputed: ${response.body.disputed}
-      refundable: ${response.body.amount_captured - response.body.amount_refunded}
+      # These two differ only after a partial capture; see lib.rego.
+      refundable: ${data.lib.stripe.most_left(response.body)}
+      surely_refundable: ${data.lib.stripe.least_left(response.body)}
 
 tools:
   list_charges:
@@ -111,11 +113,12 @@ tools:
           countersign_operation: ${operation.id} # the lookup searches for this, so never add the agent's text to it
     outcome:
       refused: ${data.lib.stripe.refused(response)}
-      retry: ${response.status in [401, 429]}
+      retry: ${data.lib.stripe.turned_away(response)}
       succeeded: ${result.status == "succeeded"}
       pending: ${result.status in ["pending", "requires_action"]}
       failed: ${result.status in ["failed", "canceled"]}
       reference: ${result.id}
+      reason: ${data.lib.stripe.reason(response, result)}
     reconcile:
       # Stripe keeps an idempotency key for 24 hours. It replays a 500 under that key, and may still make
       # the refund afterwards. So the lookup waits a day before it treats an unlisted refund as failed.

@@ -10,10 +10,16 @@ all_belong_to(orders, customer) if {
 	every order in orders { ids.same(order.customer_id, customer) }
 }
 
-# WordPress turned the request away before WooCommerce began the refund.
+# The request was turned away before WooCommerce began the refund.
 refused(response) if {
 	response.status in {400, 403, 404}
-	response.body.code in {"rest_invalid_param", "rest_no_route", "woocommerce_rest_cannot_create"}
+	response.body.code in {
+		"rest_invalid_param",
+		"rest_no_route",
+		"woocommerce_rest_cannot_create",
+		"woocommerce_rest_invalid_order_id",
+		"woocommerce_rest_invalid_order_refund",
+	}
 }
 
 # WooCommerce's own refusals share their status and code with a payment gateway's timeout, and only the

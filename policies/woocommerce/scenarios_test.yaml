@@ -101,3 +101,27 @@ scenarios:
       - wait: 10m
         replies: [{request: GET /wp-json/wc/v3/orders/1001/refunds, body: [*refund]}]
         expect: {state: succeeded}
+
+  - name: a refusal comes as 500, and the agent is told why
+    caller: alice
+    call: create_refund
+    args: {order_id: 1001, amount: 10.25, ticket_id: T-1}
+    replies:
+      - request: POST /wp-json/wc/v3/orders/1001/refunds
+        status: 500
+        body: {code: woocommerce_rest_cannot_create_order_refund, message: Invalid refund amount.}
+    expect:
+      decision: allow
+      state: failed
+      upstream_reason: Invalid refund amount.
+      writes: [{request: POST /wp-json/wc/v3/orders/1001/refunds}]
+
+  - name: an order that was deleted meanwhile is a refusal
+    caller: alice
+    call: create_refund
+    args: {order_id: 1001, amount: 10.25, ticket_id: T-1}
+    replies:
+      - request: POST /wp-json/wc/v3/orders/1001/refunds
+        status: 404
+        body: {code: woocommerce_rest_invalid_order_id, message: Invalid order ID.}
+    expect: {decision: allow, state: failed, writes: [{request: POST /wp-json/wc/v3/orders/1001/refunds}]}

@@ -108,6 +108,7 @@ tools:
       retry: ${response.status in [401, 429]}
       succeeded: ${result.refunded_payment == true} # the refund is listed before the money moves
       reference: ${result.id}
+      reason: ${response.body.message}
     reconcile:
       # WooCommerce has no idempotency keys, so there is no `resend`. It deletes a refund whose gateway
       # call timed out, so there is no `absent_after`: a missing one may still have moved money.

@@ -28,6 +28,7 @@ type order struct {
 	id, customer    int
 	currency, total string
 	disputed        bool
+	uncaptured      int // minor units that were authorized on top of the total, and released
 }
 
 type refund struct {

@@ -16,7 +16,7 @@ func fakeShopify(b *books) http.Handler {
 	mux.HandleFunc("POST /admin/oauth/access_token", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, `{"access_token": "shpat_0123456789", "scope": "write_orders,read_customers", "expires_in": 86399}`)
 	})
-	mux.Handle("POST /admin/api/2026-04/graphql.json", b.serve(func(r *http.Request) (int, any) {
+	mux.Handle("POST /admin/api/2026-10/graphql.json", b.serve(func(r *http.Request) (int, any) {
 		if r.Header.Get("X-Shopify-Access-Token") != "shpat_0123456789" {
 			return http.StatusUnauthorized, object{"errors": "[API] Invalid API key or access token"}
 		}

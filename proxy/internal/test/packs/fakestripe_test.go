@@ -19,7 +19,7 @@ func fakeStripe(b *books) http.Handler {
 		c := object{
 			"id": fmt.Sprint("ch_", o.id), "object": "charge", "customer": nil, "created": yesterday().Unix(),
 			"currency": strings.ToLower(o.currency), "status": "succeeded", "captured": true, "disputed": o.disputed,
-			"amount": digits(o.total), "amount_captured": digits(o.total), "amount_refunded": refunded,
+			"amount": digits(o.total) + o.uncaptured, "amount_captured": digits(o.total), "amount_refunded": refunded,
 			"billing_details": object{"email": private},
 		}
 		if o.customer != guest {

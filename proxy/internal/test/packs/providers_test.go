@@ -33,7 +33,7 @@ func providers() []provider {
 		pack: "stripe", done: 200, fake: fakeStripe, list: "list_charges", get: "get_charge", orderArg: "charge", minorUnits: true, resends: true,
 		orderID:  func(n int) any { return fmt.Sprint("ch_", n) },
 		customer: func(n int) any { return fmt.Sprint("cus_", n) },
-		refusal:  fault{status: 400, body: `{"error": {"type": "invalid_request_error", "code": "charge_already_refunded"}}`},
+		refusal:  fault{status: 400, body: `{"error": {"type": "invalid_request_error", "message": "No."}}`},
 		busy:     fault{status: 429, body: `{"error": {"type": "invalid_request_error", "code": "rate_limit"}}`},
 		unclear:  fault{status: 500, body: `{"error": {"type": "api_error"}}`},
 	}, {

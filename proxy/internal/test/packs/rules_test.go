@@ -95,6 +95,19 @@ func TestAmountsInEachCurrencyAndLetterCase(t *testing.T) {
 	})
 }
 
+func TestAnOrderInAWithdrawnCurrencyHasABalance(t *testing.T) {
+	eachShop(t, func(_ *testing.T, s *shop) {
+		for _, currency := range []string{"BGN", "ANG", "HRK"} {
+			o := s.add(order{customer: alice, currency: currency, total: "20.10"})
+			s.read(o).Is(http.StatusOK)
+			s.refund(o, "20.11").Refused(http.StatusForbidden, "denied", "over_balance")
+			held := s.refund(o, "10.25").Is(http.StatusAccepted).Has("state", "held") // the pack has no limits for it
+			s.Console(demo.Supervisor, "GET /operations/"+held.Operation(), "").Has("amount.minor", "1025").Has("amount.exponent", "2")
+		}
+		s.sent(0)
+	}, "stripe", "shopify", "woocommerce")
+}
+
 func TestAnAmountFinerThanItsCurrencyIsNotRounded(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		for currency, amount := range map[string]string{"USD": "1.005", "JPY": "1.5", "KWD": "1.0005"} {

@@ -3,6 +3,7 @@ package packs_test
 import (
 	"bytes"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -91,6 +92,9 @@ func (p *tap) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if status == 0 {
 		panic(http.ErrAbortHandler)
+	}
+	if spoilt == nil {
+		maps.Copy(w.Header(), answer.Header())
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
