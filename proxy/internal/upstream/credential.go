@@ -86,7 +86,7 @@ func (c *credential) present(ctx context.Context, caller *identity.Principal) (p
 	if err != nil {
 		return presented{}, err
 	}
-	return presented{header: t.header, secrets: t.secrets, token: t}, nil
+	return t.present(), nil
 }
 
 func (c *credential) keeperFor(caller *identity.Principal) *keeper {
@@ -130,17 +130,22 @@ func presentBasic(name config.Name, secret *config.Secret) (presented, error) {
 
 // judge learns from a reply whether the credential works. It reports whether the token that was
 // presented has been given up, so that the next request logs in again.
-func (c *credential) judge(used presented, reply *Response, usable func(*Response) bool) (renewing bool) {
+func (c *credential) judge(used presented, reply *Response, how Handling, write bool) (renewing bool) {
+	if isOutage(reply.Status) {
+		return false
+	}
 	rejected := reply.Status == http.StatusUnauthorized
 	ended := false // a token that worked earlier has run out, which is normal
 	switch t := used.token; {
 	case t == nil:
 	case rejected:
 		ended, renewing = t.worked.Load(), t.keeper.doubt(t, true)
-	case c.isSession() && usable != nil && !usable(reply):
+	case c.isSession() && !how.accepts(reply):
 		renewing = t.keeper.doubt(t, false)
 	default:
-		t.worked.Store(true)
+		if t.worked.Store(true); write {
+			t.keeper.noteWrite()
+		}
 	}
 	switch {
 	case !rejected:

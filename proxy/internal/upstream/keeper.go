@@ -22,7 +22,14 @@ func pauseAfter(failures int, pauses []time.Duration) time.Duration {
 	return pauses[min(failures, len(pauses))-1]
 }
 
-var errLoginUnderWay = errors.New("the time ran out while another request was logging in")
+// maxRejections is how many tokens in a row are given up at once after a 401. If that has not
+// helped by then, the upstream probably answers 401 to a request that it forbids.
+const maxRejections = 3
+
+var (
+	errLoginUnderWay = errors.New("the time ran out while another request was logging in")
+	errLoginFailed   = errors.New("the login failed")
+)
 
 // token is a session or an access token.
 type token struct {
@@ -33,6 +40,8 @@ type token struct {
 	keeper *keeper
 	worked atomic.Bool // the upstream has accepted it at least once
 }
+
+func (t *token) present() presented { return presented{header: t.header, secrets: t.secrets, token: t} }
 
 // login is one way to get a token, with the secrets as they are now.
 type login struct {
@@ -51,11 +60,19 @@ func (r *refusedLogin) Error() string { return r.why }
 // loginFailure tells a refusal from an outage. Status 500 counts as a refusal, because that is how
 // SOAP reports a wrong password.
 func loginFailure(status int, why string) error {
-	switch status {
-	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+	if isOutage(status) {
 		return errors.New(why)
 	}
 	return &refusedLogin{why: why}
+}
+
+// isOutage reports whether a status means that the upstream is busy or down, which says nothing about a credential.
+func isOutage(status int) bool {
+	switch status {
+	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return true
+	}
+	return false
 }
 
 // keeper keeps one token, and logs in when there is none. However many requests need a token at
@@ -63,6 +80,7 @@ func loginFailure(status int, why string) error {
 type keeper struct {
 	now     func() time.Time
 	current atomic.Pointer[token]
+	spare   atomic.Pointer[token] // a token that was given up without a 401, until a login replaces it
 
 	turn   chan struct{} // full during a login; it guards failed
 	failed struct {
@@ -72,15 +90,18 @@ type keeper struct {
 		until       time.Time
 	}
 
-	mu        sync.Mutex
-	futile    int       // how many renewals in a row did not improve the replies
-	calmUntil time.Time // until then, a bad reply causes no further renewal
+	mu         sync.Mutex
+	futile     int       // how many renewals in a row did not improve the replies
+	rejections int       // how many tokens in a row were given up after a 401, with no sign that this helped
+	calmUntil  time.Time // until then, a bad reply causes no further renewal
 }
 
 func newKeeper(now func() time.Time) *keeper { return &keeper{now: now, turn: make(chan struct{}, 1)} }
 
-func (k *keeper) valid() *token {
-	if t := k.current.Load(); t != nil && (t.expires.IsZero() || k.now().Before(t.expires)) {
+func (k *keeper) valid() *token { return k.unexpired(k.current.Load()) }
+
+func (k *keeper) unexpired(t *token) *token {
+	if t != nil && (t.expires.IsZero() || k.now().Before(t.expires)) {
 		return t
 	}
 	return nil
@@ -121,24 +142,46 @@ func (k *keeper) get(ctx context.Context, timeout time.Duration, prepare func() 
 			pauses = refusedPauses
 		}
 		failed.count++
-		failed.err, failed.until = fmt.Errorf("the login failed: %w", err), k.now().Add(pauseAfter(failed.count, pauses))
+		failed.err, failed.until = fmt.Errorf("%w: %w", errLoginFailed, err), k.now().Add(pauseAfter(failed.count, pauses))
 		return nil, failed.err
 	}
 	failed.count, t.keeper = 0, k
+	k.spare.Store(nil)
 	k.current.Store(t)
 	return t, nil
 }
 
 // doubt gives up a token after a reply that may mean that it has ended, and reports whether the
-// next request will have another one. A 401 to a token that once worked always counts. Other
-// replies are ignored while renewals are futile, so that bad requests cannot cause a flood of logins.
+// next request will have another one. Replies are ignored while renewals are futile, so that bad
+// requests cannot cause a flood of logins. The exception is a 401 to a token that once worked, up
+// to maxRejections times in a row.
 func (k *keeper) doubt(t *token, rejected bool) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if (rejected && t.worked.Load()) || !k.now().Before(k.calmUntil) {
-		k.current.CompareAndSwap(t, nil)
+	counts := (rejected && t.worked.Load() && k.rejections < maxRejections) || !k.now().Before(k.calmUntil)
+	switch {
+	case !counts || !k.current.CompareAndSwap(t, nil):
+	case rejected:
+		k.rejections++
+	default:
+		k.spare.Store(t)
 	}
 	return k.current.Load() != t
+}
+
+// restore takes the spare token back into use, after a reply has shown that it has not ended.
+func (k *keeper) restore(t *token) {
+	if k.spare.CompareAndSwap(t, nil) && k.current.CompareAndSwap(nil, t) {
+		k.noteRenewal(false)
+	}
+}
+
+// noteWrite records that the upstream has accepted the token for a write. A write is not repeated
+// after a renewal, so only a later one can show that its 401 was due to an ended token.
+func (k *keeper) noteWrite() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.rejections = 0
 }
 
 // noteRenewal records whether a renewal is known to have helped.
@@ -147,7 +190,7 @@ func (k *keeper) noteRenewal(helped bool) {
 	defer k.mu.Unlock()
 	switch {
 	case helped:
-		k.futile, k.calmUntil = 0, time.Time{}
+		k.futile, k.rejections, k.calmUntil = 0, 0, time.Time{}
 	case !k.now().Before(k.calmUntil):
 		k.futile++
 		k.calmUntil = k.now().Add(pauseAfter(k.futile, outagePauses))

@@ -26,6 +26,13 @@ type Handling struct {
 	Usable func(*Response) bool
 }
 
+// accepts reports whether a reply gives no reason to doubt the credential.
+func (h Handling) accepts(reply *Response) bool {
+	return reply.Status != http.StatusUnauthorized && (h.Usable == nil || h.Usable(reply))
+}
+
+var errSlowLogin = errors.New("logging in took more than half of the upstream's timeout")
+
 // Read sends a request that changes nothing. If the reply suggests that a session or an access
 // token has ended, Read logs in again and repeats the request once.
 func (c *Client) Read(ctx context.Context, r *Request, how Handling) (*Response, error) {
@@ -33,16 +40,37 @@ func (c *Client) Read(ctx context.Context, r *Request, how Handling) (*Response,
 	if err != nil {
 		return nil, notSent(err)
 	}
-	reply, used, err := c.send(ctx, a, a.read, r, how, nil)
-	if reply == nil || !a.read.judge(used, reply, how.Usable) {
+	reply, used, err := c.send(ctx, a.read, nil, r, how, nil)
+	if errors.Is(err, errLoginFailed) {
+		return c.readWithSpare(ctx, a.read, r, how, err)
+	}
+	if reply == nil || !a.read.judge(used, reply, how, false) {
 		return reply, err
 	}
-	reply, used, err = c.send(ctx, a, a.read, r, how, nil)
+	reply, used, err = c.send(ctx, a.read, nil, r, how, nil)
 	if reply != nil {
-		used.token.keeper.noteRenewal(reply.Status != http.StatusUnauthorized && (how.Usable == nil || how.Usable(reply)))
-		a.read.judge(used, reply, how.Usable)
+		used.token.keeper.noteRenewal(how.accepts(reply))
+		a.read.judge(used, reply, how, false)
 	}
 	return reply, err
+}
+
+// readWithSpare tries the last session while logins fail, and returns loginErr unless that session
+// still works. An upstream that answers everything with 500 looks like an ended session and then like
+// a wrong password. Without this, the pause between logins would prolong its outage by minutes.
+func (c *Client) readWithSpare(ctx context.Context, cred *credential, r *Request, how Handling, loginErr error) (*Response, error) {
+	k := cred.shared
+	spare := k.unexpired(k.spare.Load())
+	if spare == nil {
+		return nil, loginErr
+	}
+	reply, _, _ := c.send(ctx, cred, spare, r, how, nil) // if this fails too, the login's error says more
+	if reply == nil || isOutage(reply.Status) || !how.accepts(reply) {
+		return nil, loginErr
+	}
+	k.restore(spare)
+	cred.alarm.clear()
+	return reply, nil
 }
 
 // Write sends a request once, with the write credential. No byte of it is sent after the deadline,
@@ -58,8 +86,8 @@ func (c *Client) Write(ctx context.Context, r *Request, how Handling, deadline t
 	if err != nil {
 		return nil, notSent(err)
 	}
-	reply, used, err := c.send(ctx, a, a.write, r, how, permit)
-	if reply != nil && a.write.judge(used, reply, how.Usable) {
+	reply, used, err := c.send(ctx, a.write, nil, r, how, permit)
+	if reply != nil && a.write.judge(used, reply, how, true) {
 		used.token.keeper.noteRenewal(false) // a write is not repeated, so nothing shows that renewing helps
 	}
 	return reply, err
@@ -79,16 +107,19 @@ func (c *Client) accountFor(r *Request, how Handling) (*account, error) {
 	return a, nil
 }
 
-// send makes one request. The permit is nil for a read.
-func (c *Client) send(ctx context.Context, a *account, cred *credential, r *Request, how Handling, permit *permit) (
+// send makes one request. It presents the spare token if one is given. The permit is nil for a read.
+func (c *Client) send(ctx context.Context, cred *credential, spare *token, r *Request, how Handling, permit *permit) (
 	_ *Response, used presented, err error,
 ) {
-	write := permit != nil
+	a, write, began := cred.account, permit != nil, time.Now()
 	ctx, cancel := context.WithTimeout(ctx, a.upstream.timeout)
 	defer cancel()
 	req, err := newRequest(ctx, r, write)
 	if err == nil {
-		used, err = c.authenticate(req, cred, r, how.Purpose)
+		used, err = c.authenticate(req, cred, spare, r, how.Purpose)
+	}
+	if err == nil && write && used.token != nil && time.Since(began) > a.upstream.timeout/2 {
+		err = errSlowLogin // in the time that is left, the outcome would probably be unknown
 	}
 	if err = cmp.Or(err, ctx.Err()); err != nil { // a slow login can use up the time
 		return nil, used, notSent(err)
@@ -104,7 +135,7 @@ func (c *Client) send(ctx context.Context, a *account, cred *credential, r *Requ
 		if watched && permit.withdraw() {
 			err = notSent(err)
 		}
-		return nil, used, err
+		return nil, used, scrubError(err, used.secrets)
 	}
 	defer reply.Body.Close()
 	if cred.isSession() { // these can carry a newer token, which is not among the known secrets
@@ -122,13 +153,27 @@ func (c *Client) send(ctx context.Context, a *account, cred *credential, r *Requ
 	if a.checkHeaders(reply.Header); reply.StatusCode == http.StatusTooManyRequests {
 		a.quietUntil.Store(retryAfter(reply.Header, c.options.Now()).UnixMilli())
 	}
-	return response, used, err
+	return response, used, scrubError(err, used.secrets)
+}
+
+// scrubError removes credentials from an error, because net/http quotes the parts of a reply that it cannot parse.
+func scrubError(err error, used secrets) error {
+	if err == nil {
+		return nil
+	}
+	if clean := used.escaped().scrubText(err.Error()); clean != err.Error() && !errors.Is(err, ErrNotSent) {
+		return errors.New(clean)
+	}
+	return err
 }
 
 // authenticate adds the credential and the `identity` header. They replace any header of the same name in the request.
-func (c *Client) authenticate(req *http.Request, cred *credential, r *Request, purpose identity.Purpose) (presented, error) {
-	used, err := cred.present(req.Context(), purpose.Caller)
-	if err != nil {
+func (c *Client) authenticate(req *http.Request, cred *credential, spare *token, r *Request, purpose identity.Purpose) (
+	used presented, err error,
+) {
+	if spare != nil {
+		used = spare.present()
+	} else if used, err = cred.present(req.Context(), purpose.Caller); err != nil {
 		if refusal, refused := errors.AsType[*refusedLogin](err); !errors.Is(err, errLoginUnderWay) && (!refused || !refusal.oneUser) {
 			cred.alarm.raise(err.Error())
 		}
