@@ -2,11 +2,13 @@ package gate
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"countersign/proxy/internal/config"
 	"countersign/proxy/internal/ledger"
 	"countersign/proxy/internal/operation"
+	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/value/problem"
 )
 
@@ -21,14 +23,15 @@ type breaker struct {
 	timeout  time.Duration
 	doc      *ledger.Doc[ledger.AccountBreaker]
 
-	user, request string // of the operation
+	user string
+	send string // names the operation's next send, and stays the same when a call is decided again
 }
 
 func (g *Gate) breakerFor(ctx context.Context, op *operation.Operation, upstream string) (b *breaker, err error) {
 	destination, _ := g.Upstreams.Destination(upstream, op.Caller.Tenant) // without an account, nothing is sent anyway
 	b = &breaker{
 		gate: g, settings: g.Config.Upstreams[upstream].Breaker, timeout: destination.Timeout,
-		doc: &ledger.Doc[ledger.AccountBreaker]{}, user: op.Caller.Key(), request: op.RequestID,
+		doc: &ledger.Doc[ledger.AccountBreaker]{}, user: op.Caller.Key(), send: fmt.Sprint(op.RequestID, "/", op.SendAttempts),
 	}
 	if b.settings.After > 0 {
 		b.doc, err = g.Ledger.Breaker(ctx, ledger.Account{Upstream: upstream, Tenant: destination.Tenant})
@@ -38,20 +41,29 @@ func (g *Gate) breakerFor(ctx context.Context, op *operation.Operation, upstream
 
 // notBefore returns when the operation may be sent, or the zero time if it may be sent now.
 func (b *breaker) notBefore() time.Time {
-	if at := b.doc.Value.NotBefore(b.user, b.request, b.settings.Retry); at.After(b.gate.Ledger.Now()) {
+	if at := b.doc.Value.NotBefore(b.user, b.send, b.settings.Retry); at.After(b.gate.Ledger.Now()) {
 		return at
 	}
 	return time.Time{}
 }
 
 // beginTrial makes the operation the one write that goes through an open breaker. It returns
-// store.ErrConflict if another write was quicker.
+// store.ErrConflict if another write was quicker, or if this process has stalled for so long that the
+// send could outlast its trial. A write that already has the trial begins it anew, because it may have run out.
 func (b *breaker) beginTrial(ctx context.Context) error {
-	if !b.doc.Value.IsOpen() || b.doc.Value.Trial == b.request {
+	if !b.doc.Value.IsOpen() {
 		return nil
 	}
-	b.doc.Value.BeginTrial(b.request, b.gate.Ledger.Now().Add(b.timeout+max(operation.Grace, b.settings.Retry)))
-	return b.gate.Ledger.SaveBreaker(ctx, b.doc)
+	l := b.gate.Ledger
+	until := l.Now().Add(b.timeout + max(2*operation.Grace, b.settings.Retry))
+	b.doc.Value.BeginTrial(b.send, until)
+	if err := l.SaveBreaker(ctx, b.doc); err != nil {
+		return err
+	}
+	if claimEnds := l.Now().Add(b.timeout + operation.Grace); claimEnds.After(until) {
+		return store.ErrConflict
+	}
+	return nil
 }
 
 // report tells the breaker the verdict on the send. While the account is healthy, this costs nothing.
@@ -66,7 +78,7 @@ func (b *breaker) report(ctx context.Context, verdict operation.Verdict) {
 			return err
 		}
 		wasOpen := doc.Value.IsOpen()
-		doc.Value.Saw(verdict, b.user, b.request, b.settings.After, b.settings.Retry, g.Ledger.Now())
+		doc.Value.Saw(verdict, b.user, b.send, b.settings.After, b.settings.Retry, g.Ledger.Now())
 		switch err := g.Ledger.SaveBreaker(ctx, doc); {
 		case err != nil:
 			return err

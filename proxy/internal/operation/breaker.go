@@ -22,17 +22,17 @@ type Breaker struct {
 	Suspects []string  `json:"suspects,omitempty"` // the latest users whom those sends were for
 	OpenedAt time.Time `json:"opened_at,omitzero"` // zero while it is closed
 	RetryAt  time.Time `json:"retry_at,omitzero"`  // when the next write may be tried
-	Trial    string    `json:"trial,omitempty"`    // the request whose write is being tried, until RetryAt
+	Trial    string    `json:"trial,omitempty"`    // the send that is being tried, until RetryAt
 }
 
 // IsOpen reports whether writes are being kept back.
 func (b *Breaker) IsOpen() bool { return !b.OpenedAt.IsZero() }
 
-// NotBefore returns when a user's request may be sent. A time that has passed means now.
-func (b *Breaker) NotBefore(user, request string, retry time.Duration) time.Time {
+// NotBefore returns when a user's send may begin. A time that has passed means now.
+func (b *Breaker) NotBefore(user, send string, retry time.Duration) time.Time {
 	suspect, alone := slices.Contains(b.Suspects, user), len(b.Suspects) == 1
 	switch {
-	case !b.IsOpen(), b.Trial == request:
+	case !b.IsOpen(), b.Trial == send:
 		return time.Time{}
 	case !suspect && alone && b.Trial == "": // only one user's writes have failed, so the upstream may be well
 		return time.Time{}
@@ -42,16 +42,16 @@ func (b *Breaker) NotBefore(user, request string, retry time.Duration) time.Time
 	return b.RetryAt
 }
 
-// BeginTrial lets one request through an open breaker. If nobody reports its outcome, the next may follow at until.
-func (b *Breaker) BeginTrial(request string, until time.Time) { b.Trial, b.RetryAt = request, until }
+// BeginTrial lets one send through an open breaker. If nobody reports its outcome, the next may follow at until.
+func (b *Breaker) BeginTrial(send string, until time.Time) { b.Trial, b.RetryAt = send, until }
 
 // Saw applies the verdict on a user's send. The breaker opens after so many unknown outcomes.
-func (b *Breaker) Saw(verdict Verdict, user, request string, after int, retry time.Duration, now time.Time) {
+func (b *Breaker) Saw(verdict Verdict, user, send string, after int, retry time.Duration, now time.Time) {
 	if verdict != SeenUnknown && verdict != SeenRetry {
 		*b = Breaker{}
 		return
 	}
-	tried := b.Trial == request
+	tried := b.Trial == send
 	if verdict == SeenUnknown {
 		b.Unknowns++
 	}
