@@ -28,17 +28,17 @@ type call struct {
 func (w *world) newCalls() {
 	order := w.anyOrder()
 	for range pick(w, 1, 1, 2, 3) {
-		w.newCall(order)
+		w.newCall(order, pick(w, 5_00, 10_00, 25_00, 35_00, 40_00, 40_00, 40_00, 40_00, 45_00, 65_00))
 	}
 }
 
-func (w *world) newCall(order string) {
+func (w *world) newCall(order string, cents int) {
 	c := call{
 		subject:  pick(w, demo.Alice, demo.Alice, demo.Alice, demo.Alice, demo.Alice, demo.Bob, demo.Bob, demo.Bob, stranger),
 		order:    order,
 		returnID: fmt.Sprint("R-", w.rand.IntN(60)),
 		key:      pick(w, "", fmt.Sprint("key-", w.rand.IntN(30))),
-		cents:    pick(w, 5_00, 10_00, 25_00, 35_00, 40_00, 40_00, 40_00, 40_00, 45_00, 65_00),
+		cents:    cents,
 	}
 	w.calls = append(w.calls, c)
 	w.send(c)
@@ -78,6 +78,7 @@ func (r *replica) post(ctx context.Context, path, body string, headers ...string
 	if r.agents.ServeHTTP(reply, req); r.crashed.Load() {
 		return nil
 	}
+	r.world.judge.published(inReply, fmt.Append(nil, reply.Header(), reply.Body))
 	return reply
 }
 
@@ -98,7 +99,7 @@ func (r *replica) actor(subject string) *admin.Actor {
 	if subject == demo.Operator {
 		role = admin.Operator
 	}
-	user := identity.User{Issuer: "https://login.invalid", Subject: subject, Tenant: tenant}
+	user := identity.User{Issuer: issuer, Subject: subject, Tenant: tenant}
 	return r.server.Admin.Actor(&identity.Person{User: user, Roles: []string{role}}, "")
 }
 
@@ -116,8 +117,10 @@ func (w *world) approve() {
 	person := pick(w, demo.Supervisor, demo.Supervisor2, demo.Supervisor, demo.Supervisor2, demo.Alice)
 	w.withOperation("approval by "+person, operation.Held, func(ctx context.Context, r *replica, op *operation.Operation) {
 		// Tell the judge first, because an approval that returns an error may still have been stored.
-		w.judge.approving(person, op)
-		_, _ = r.actor(person).Approve(ctx, op.ID, op.Digest, "")
+		acknowledge := w.judge.approving(person, op)
+		if _, err := r.actor(person).Approve(ctx, op.ID, op.Digest, ""); err == nil {
+			acknowledge()
+		}
 	})
 }
 

@@ -37,6 +37,20 @@ const (
 	refusedInUse = "refused, and stored"
 	sentInPause  = "sent during a pause"
 	unsettled    = "never settled"
+
+	unvouched     = "sent without a valid assertion"
+	leaked        = "a credential leaked"
+	trialsOverlap = "two trials at once"
+	stuck         = "still queued"
+)
+
+// These name some of the things that a Result counts.
+const (
+	renewedSession = "renewed session"
+	openedBreaker  = "opened breaker"
+	closedBreaker  = "closed breaker"
+	trialWrite     = "trial"
+	sentAfterwards = "queued, and sent after the faults stopped"
 )
 
 // judge checks the promises. It records the writes that are sent to the shop, what people approve
@@ -44,28 +58,42 @@ const (
 type judge struct {
 	shop   *demo.Shop
 	resend bool
+	keys   keySet
 
 	mu         sync.Mutex
 	violations []string
 	counts     map[string]int
 	writes     map[string]demo.Request // by operation id: the write that may have taken effect
-	approvals  map[string][]approval   // by operation id
+	sends      map[string]int          // by operation id: how many writes may have taken effect
+	approvals  map[string][]*approval  // by operation id
 	ended      map[string]bool         // operations that someone was told had ended without effect
 	overdue    map[string]bool         // operations whose write was delayed beyond absent_after
 	answers    map[string]call         // by operation id: the call that was answered with it
 	byKey      map[call]string         // operation ids, by subject and Idempotency-Key
 	refused    map[string]bool         // the ids of refused requests
+	assertions map[string]bool         // the ids of the assertions that writes have had
+	secrets    map[string]string       // what each text that must not leak is
+	breaker    breakerBook
 }
 
 // approval is the request and the reasons that a person saw when they approved an operation.
 type approval struct {
 	person, path, key, body string
 	reasons                 []string
+	revision                int
+	acknowledged            bool
 }
 
-func newJudge(shop *demo.Shop, resend bool) *judge {
+// covers reports whether the person saw exactly this write.
+func (a *approval) covers(write demo.Request) bool {
+	return a.path == write.Path && a.key == write.Header.Get("Idempotency-Key") && a.body == string(write.Body)
+}
+
+func newJudge(shop *demo.Shop, stage *Stage, breakerAfter int) *judge {
 	return &judge{
-		shop: shop, resend: resend, counts: map[string]int{}, writes: map[string]demo.Request{}, approvals: map[string][]approval{},
+		shop: shop, resend: stage.Resend, keys: stage.keys, breaker: breakerBook{after: breakerAfter, commits: map[string]bool{}},
+		secrets: map[string]string{shopPassword: "the password", sessionPrefix: "a session"}, assertions: map[string]bool{},
+		counts: map[string]int{}, writes: map[string]demo.Request{}, sends: map[string]int{}, approvals: map[string][]*approval{},
 		overdue: map[string]bool{}, ended: map[string]bool{}, answers: map[string]call{}, byKey: map[call]string{}, refused: map[string]bool{},
 	}
 }
@@ -86,12 +114,18 @@ func (j *judge) count(name string) {
 	j.counts[name]++
 }
 
-func (j *judge) approving(person string, op *operation.Operation) {
+// approving records that a person is about to approve. The caller calls acknowledge if the gateway accepts the approval.
+func (j *judge) approving(person string, op *operation.Operation) (acknowledge func()) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	a := &approval{person, op.Request.Path, op.Request.Header["Idempotency-Key"], op.Request.Body, op.Reasons, op.Revision, false}
 	if person != op.Caller.Subject {
-		key := op.Request.Header["Idempotency-Key"]
-		j.approvals[op.ID] = append(j.approvals[op.ID], approval{person, op.Request.Path, key, op.Request.Body, op.Reasons})
+		j.approvals[op.ID] = append(j.approvals[op.ID], a)
+	}
+	return func() {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		a.acknowledged = true
 	}
 }
 
@@ -106,44 +140,57 @@ func (j *judge) stopped(id string) {
 func (j *judge) approvers(id string, write demo.Request, reason string) int {
 	people := map[string]bool{}
 	for _, a := range j.approvals[id] {
-		same := a.path == write.Path && a.key == write.Header.Get("Idempotency-Key") && a.body == string(write.Body)
-		if same && (reason == "" || slices.Contains(a.reasons, reason)) {
+		if a.covers(write) && (reason == "" || slices.Contains(a.reasons, reason)) {
 			people[a.person] = true
 		}
 	}
 	return len(people)
 }
 
+// approversNeeded returns how many people must approve a write for its amount alone.
+func approversNeeded(write demo.Request) int {
+	switch cents, _ := (money.Currencies{}).Minor(write.JSON()["amount"].(string), "USD"); {
+	case cents > twoAbove:
+		return 2
+	case cents > automaticUpTo:
+		return 1
+	}
+	return 0
+}
+
 // left checks a write as it leaves a gateway: it must have its approvals, and must not have been
-// sent before unless the tool resends. A write is harmless if the shop will answer that it did
-// nothing and should be asked again, so sending that one again is allowed.
-func (j *judge) left(write demo.Request, harmless bool) {
+// sent before unless the tool resends.
+func (j *judge) left(write demo.Request) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	body := write.JSON()
 	id, subject := body["note"].(string), body["requested_by"].(string)
-	cents, _ := money.Currencies{}.Minor(body["amount"].(string), "USD")
 
+	j.sends[id]++
 	if earlier, again := j.writes[id]; again {
 		same := string(earlier.Body) == string(write.Body) && earlier.Header.Get("Idempotency-Key") == write.Header.Get("Idempotency-Key")
 		j.require(j.resend && same, sentTwice, "%s", id)
 		j.counts["resent"]++
 		return
 	}
-	if !harmless {
-		j.writes[id] = write
-	}
-	needed := 0
-	if cents > twoAbove {
-		needed = 2
-	} else if cents > automaticUpTo {
-		needed = 1
-	}
+	j.writes[id] = write
+	needed := approversNeeded(write)
 	if needed > 0 {
 		j.counts["sent with approval"]++
 	}
 	j.require(subject != stranger, unapproved, "%s has no grant", id)
 	j.require(j.approvers(id, write, "") >= needed, unapproved, "%s needs %d people to approve %s", id, needed, write.Body)
+}
+
+// turnedAway records that the shop has answered that it did nothing with a write, and should be asked
+// again. Sending it again is then allowed, unless another send of it may have taken effect.
+func (j *judge) turnedAway(write demo.Request) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	id := write.JSON()["note"].(string)
+	if j.sends[id]--; j.sends[id] == 0 {
+		delete(j.writes, id)
+	}
 }
 
 // leftOverdue records a write that was delayed for so long that its operation may have been marked

@@ -15,40 +15,66 @@ import (
 
 // RoundTrip simulates the network between a replica and the shop. Each request is one step.
 func (r *replica) RoundTrip(req *http.Request) (reply *http.Response, err error) {
-	w := r.world
-	if req.Method == http.MethodGet {
-		err = r.step(req.Context(), shopRead(), "GET "+req.URL.Path, func(v verdict) error {
-			if reply = w.serve(req); v.fault == errorBefore {
-				reply = status(http.StatusInternalServerError)
-			}
-			if v.fault == lostReply {
-				return errInjected
-			}
-			return nil
-		})
-	} else {
-		err = r.step(req.Context(), shopWrite(), "POST "+req.URL.Path, func(v verdict) (err error) {
-			reply, err = w.carry(req, v)
+	w, ctx, what := r.world, req.Context(), req.Method+" "+req.URL.Path
+	request := demo.Request{Method: req.Method, Path: req.URL.Path, Header: req.Header}
+	if req.Body != nil {
+		if request.Body, err = io.ReadAll(req.Body); err != nil {
+			return nil, err
+		}
+	}
+	step := func(k kind, do func(verdict) (*http.Response, error)) error {
+		return r.step(ctx, k, what, func(v verdict) (err error) {
+			reply, err = do(v)
 			return err
 		})
 	}
+	switch {
+	case r.crashed.Load():
+		return nil, errCrashed
+	case request.Path == "/login":
+		if err := step(shopLogin(), func(v verdict) (*http.Response, error) { return r.login(request.Body, v) }); err != nil {
+			return nil, err
+		}
+		return reply, nil
+	case request.IsWrite():
+		w.judge.vouched(request)
+		done := w.judge.sending(ctx, request)
+		err = step(shopWrite(), func(v verdict) (*http.Response, error) { return w.carry(request, v) })
+		done(reply, err)
+	default:
+		taskOf(ctx).opening = w.judge.opening()
+		err = step(shopRead(), func(v verdict) (*http.Response, error) { return w.fetch(request, v) })
+	}
 	if err != nil {
 		return nil, err
+	}
+	if reply.StatusCode == http.StatusUnauthorized {
+		r.turnedAway.Store(true)
+		w.judge.count("401 to a " + req.Method)
 	}
 	return reply, nil
 }
 
-// carry delivers a write to the shop, and applies the fault that was chosen for this step.
-func (w *world) carry(req *http.Request, v verdict) (*http.Response, error) {
-	body, err := io.ReadAll(req.Body)
-	if err != nil {
-		return nil, err
+// fetch delivers a read to the shop, and applies the fault that was chosen for this step.
+func (w *world) fetch(read demo.Request, v verdict) (*http.Response, error) {
+	switch {
+	case v.fault == lostReply:
+		return nil, errInjected
+	case v.fault == errorBefore:
+		return w.complain(http.StatusInternalServerError, read.Header, v.dice), nil
+	case !w.sessions.admits(read.Header):
+		return w.complain(http.StatusUnauthorized, read.Header, v.dice), nil
 	}
+	return w.serve(read), nil
+}
+
+// carry delivers a write to the shop, and applies the fault that was chosen for this step.
+func (w *world) carry(write demo.Request, v verdict) (*http.Response, error) {
+	status := func(code int) *http.Response { return w.complain(code, write.Header, v.dice) }
 	if v.fault == neverLeft {
 		return nil, fmt.Errorf("%w: %w", upstream.ErrNotSent, errInjected)
 	}
-	write := demo.Request{Method: req.Method, Path: req.URL.Path, Header: req.Header, Body: body}
-	w.judge.left(write, v.fault == shopThrottle)
+	w.judge.left(write)
 
 	switch v.fault {
 	case frozenAtSocket:
@@ -75,53 +101,62 @@ func (w *world) carry(req *http.Request, v verdict) (*http.Response, error) {
 	case shopRefuses:
 		return status(http.StatusUnprocessableEntity), nil
 	case shopThrottle:
+		w.judge.turnedAway(write)
 		return status(http.StatusTooManyRequests), nil
-	case startsSlow:
-		return w.apply(write, demo.Processing), nil
-	case startsFailed:
-		return w.apply(write, demo.Failed), nil
+	case outageBefore:
+		v.linger()
+		return status(http.StatusServiceUnavailable), nil
 	}
 
 	startAs := demo.Done
-	if v.fault != none && v.dice%3 == 0 {
+	switch {
+	case v.fault == startsFailed:
+		startAs = demo.Failed
+	case v.fault == startsSlow, v.fault != none && v.dice%3 == 0:
 		startAs = demo.Processing
 	}
 	reply := w.apply(write, startAs)
-	keepsReply := v.fault == none || v.fault == freeze || v.fault == crashAfter || v.fault == frozenBeforeClock ||
-		(v.fault == frozenAtSocket && v.dice%2 == 0)
-	if keepsReply {
-		return reply, nil
-	}
-	_ = reply.Body.Close()
-	switch v.fault {
-	case badAfter:
+	switch {
+	case v.fault == lostReply, v.fault == frozenAtSocket && v.dice%2 == 1:
+		return nil, errInjected
+	case v.fault == badAfter:
 		return status(http.StatusBadRequest), nil
-	case errorAfter:
+	case v.fault == errorAfter:
 		return status(http.StatusInternalServerError), nil
+	case v.fault == outageAfter:
+		v.linger()
+		return status(http.StatusGatewayTimeout), nil
+	case reply == nil:
+		w.judge.turnedAway(write)
+		return status(http.StatusUnauthorized), nil
 	}
-	return nil, errInjected
+	return reply, nil
 }
 
-// apply hands a write to the shop, whose new refund starts with the status startAs.
+// linger delays half of the replies in an outage, by less than the upstream's timeout. Other writes
+// then have time to overlap with this one.
+func (v verdict) linger() {
+	if v.dice%2 == 0 {
+		time.Sleep(time.Second + time.Duration(v.dice))
+	}
+}
+
+// apply hands a write to the shop, whose new refund starts with the status startAs. It returns nil,
+// and has no effect, if the write's session has ended by the time it arrives.
 func (w *world) apply(write demo.Request, startAs string) *http.Response {
-	req := httptest.NewRequestWithContext(context.Background(), write.Method, write.Path, bytes.NewReader(write.Body))
-	req.Header = write.Header
+	if !w.sessions.admits(write.Header) {
+		return nil
+	}
 	w.shop.Inject(demo.Fault{StartAs: startAs})
-	reply := w.serve(req)
+	reply := w.serve(write)
 	w.judge.moved()
 	return reply
 }
 
-func (w *world) serve(req *http.Request) *http.Response {
-	if req.Body == nil {
-		req = req.Clone(req.Context())
-		req.Body = http.NoBody
-	}
+func (w *world) serve(request demo.Request) *http.Response {
+	req := httptest.NewRequestWithContext(context.Background(), request.Method, request.Path, bytes.NewReader(request.Body))
+	req.Header = request.Header
 	recorder := httptest.NewRecorder()
 	w.shop.ServeHTTP(recorder, req)
 	return recorder.Result()
-}
-
-func status(code int) *http.Response {
-	return &http.Response{StatusCode: code, Header: http.Header{}, Body: http.NoBody}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -29,6 +30,8 @@ type replica struct {
 	server  *server.Server
 	agents  http.Handler
 	crashed atomic.Bool
+
+	turnedAway atomic.Bool // it has had a 401 since its last login
 }
 
 // replica returns a random replica. If that one has crashed or has not started yet, it starts a new
@@ -41,9 +44,9 @@ func (w *world) replica() *replica {
 	r := &replica{Store: w.store, world: w}
 	skew := time.Duration(w.rand.Int64N(int64(time.Second)))
 	var err error
-	r.server, err = server.New(context.Background(), w.stage.config, server.Options{
+	r.server, err = server.New(context.Background(), w.config, server.Options{
 		Store: r, Transport: r, Catalog: w.stage.catalog, Now: func() time.Time { return time.Now().Add(skew) },
-		SeparateReads: true,
+		Log: slog.New(slog.NewJSONHandler(logReader{w.judge}, &slog.HandlerOptions{Level: slog.LevelDebug})), SeparateReads: true,
 	})
 	must(w.t, err)
 	r.agents, w.replicas[i] = httpio.Identified(r.server.Agents), r
@@ -141,10 +144,17 @@ func (r *replica) Commit(ctx context.Context, c *store.Commit) error {
 	what := "commit"
 	for _, put := range c.Puts {
 		what += " " + kindOf(put.Key)
+		r.world.judge.published(inStore, append([]byte(put.Key), put.Value...))
+	}
+	for _, line := range c.Log {
+		r.world.judge.published(inAudit, line)
 	}
 	return r.step(ctx, storeCommit(), what, func(v verdict) (err error) {
 		if v.fault != commitFailed {
 			r.world.outside.do(func(ctx context.Context) { err = r.Store.Commit(ctx, c) })
+			if err == nil {
+				r.world.judge.committed(ctx, c)
+			}
 		}
 		if v.fault == commitFailed || v.fault == commitLost {
 			return errInjected

@@ -35,6 +35,14 @@ const (
 	startsSlow   fault = "refund starts as processing"
 	startsFailed fault = "refund starts as failed"
 
+	// In an outage, several writes in a row have one of these two faults.
+	outageBefore fault = "503 in an outage"
+	outageAfter  fault = "504 in an outage, after the money moved"
+
+	loginLost        fault = "reply to a login lost"
+	loginRefused     fault = "login refused"
+	loginUnavailable fault = "503 to a login"
+
 	// A sender can freeze just before, or just after, it checks its deadline for the last time.
 	frozenBeforeClock fault = "frozen on its way to the socket"
 	frozenAtSocket    fault = "frozen in the write to the socket"
@@ -52,6 +60,9 @@ func storeCommit() kind {
 	return kind{4, []fault{commitFailed, commitLost, commitLost, crashBefore, crashAfter, freeze}}
 }
 func shopRead() kind { return kind{2, []fault{lostReply, errorBefore, crashAfter, freeze}} }
+func shopLogin() kind {
+	return kind{4, []fault{loginLost, loginRefused, loginUnavailable, crashBefore, crashAfter, freeze}}
+}
 func shopWrite() kind {
 	return kind{25, []fault{
 		neverLeft, lostRequest, lateRequest, lostReply, errorBefore, badAfter, errorAfter,
@@ -65,10 +76,19 @@ type task struct {
 	last fault // the fault at its previous step
 	// spared means that the task gets no more faults. It is set for a sender that froze in its write:
 	// if that sender then crashed, nobody could correct the gateway's records.
-	spared bool
+	spared  bool
+	opening int // which opening of the breaker its last read from the shop began in, or 0
 }
 
 type taskKey struct{}
+
+// taskOf returns the task that a call belongs to. A call that belongs to none gets one whose id is 0.
+func taskOf(ctx context.Context) *task {
+	if t, found := ctx.Value(taskKey{}).(*task); found {
+		return t
+	}
+	return &task{}
+}
 
 // step is a task that waits at a call to the store or the network.
 type step struct {
@@ -102,8 +122,8 @@ func (w *world) spawn(name string, act func(context.Context)) {
 // wait blocks a task until the scheduler chooses its step. The calls of the final checks, and those
 // of a replica that is starting, belong to no task and do not block.
 func (w *world) wait(ctx context.Context, k kind, what string) verdict {
-	t, _ := ctx.Value(taskKey{}).(*task)
-	if t == nil {
+	t := taskOf(ctx)
+	if t.id == 0 {
 		return verdict{}
 	}
 	s := &step{task: t, what: what, kind: k, resume: make(chan verdict)}
@@ -166,6 +186,10 @@ func (w *world) next() *step {
 func (w *world) chooseFault(s *step) fault {
 	if s.task.spared {
 		return none
+	}
+	if w.outage > 0 && slices.Equal(s.kind.faults, shopWrite().faults) {
+		w.outage--
+		return pick(w, outageBefore, outageAfter)
 	}
 	// The ledger retries a failed commit at once, so only two failures in a row leave the commit in
 	// doubt. Make that likely.

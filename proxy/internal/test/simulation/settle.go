@@ -25,28 +25,66 @@ func (w *world) settle() {
 			w.shop.SetRefundStatus(refund.ID, pick(w, demo.Done, demo.Failed))
 		}
 	}
+	w.emptyQueue(ctx, r)
 	// The last wait is longer than the longest gap between two lookups of a watched refund.
 	for _, wait := range []time.Duration{2 * time.Minute, 10 * time.Minute, 50 * time.Hour} {
 		w.advanceClock(wait)
-		for steps := 1; steps > 0; {
-			var err error
-			steps, err = r.server.Worker.Once(ctx)
-			must(w.t, err)
-			w.advanceClock(2 * time.Millisecond) // a queue keeps due times only to the millisecond
-		}
+		w.workUntilIdle(ctx, r)
 	}
 
-	ops := map[string]*operation.Operation{}
-	for e, err := range r.server.Ledger.Scan(ctx, tenant, ledger.All) {
-		must(w.t, err)
-		ops[e.Op.ID] = e.Op
-		w.result.Counts[string(e.Op.State)]++
+	ops := w.operations(ctx, r, ledger.All)
+	for _, op := range ops {
+		w.result.Counts[string(op.State)]++
 	}
 	w.compareOperations(ops)
 	w.compareLimits(ctx, r, ops)
 	w.compareAudit(ctx, r)
 	maps.Copy(w.result.Counts, w.judge.counts)
 	w.result.Violations = w.judge.violations
+}
+
+// emptyQueue checks that every queued write leaves the queue soon after the faults have stopped. The
+// limit is longer than the longest pause between two logins. It is much shorter than an operation's
+// life, so a breaker or a session that never recovers cannot pass by letting everything expire.
+func (w *world) emptyQueue(ctx context.Context, r *replica) {
+	const limit = 20 * time.Minute
+	waiting := w.operations(ctx, r, ledger.InState(operation.Queued))
+	for id := range waiting {
+		w.judge.require(w.judge.statusOf(id) == "", untrue, "%s is queued, and the shop has its refund", id)
+	}
+	queued := waiting
+	for end := time.Now().Add(limit); len(queued) > 0 && time.Now().Before(end); {
+		w.advanceClock(time.Minute)
+		w.workUntilIdle(ctx, r)
+		queued = w.operations(ctx, r, ledger.InState(operation.Queued))
+	}
+	for id, op := range queued {
+		w.judge.require(false, stuck, "%s, for %v", id, op.Reasons)
+	}
+	for id := range waiting {
+		if w.judge.statusOf(id) != "" {
+			w.judge.count(sentAfterwards)
+		}
+	}
+}
+
+func (w *world) workUntilIdle(ctx context.Context, r *replica) {
+	for steps := 1; steps > 0; {
+		var err error
+		steps, err = r.server.Worker.Once(ctx)
+		must(w.t, err)
+		w.advanceClock(2 * time.Millisecond) // a queue keeps due times only to the millisecond
+	}
+}
+
+// operations returns the operations in one of the ledger's lists, by id.
+func (w *world) operations(ctx context.Context, r *replica, list string) map[string]*operation.Operation {
+	ops := map[string]*operation.Operation{}
+	for e, err := range r.server.Ledger.Scan(ctx, tenant, list) {
+		must(w.t, err)
+		ops[e.Op.ID] = e.Op
+	}
+	return ops
 }
 
 func (w *world) compareOperations(ops map[string]*operation.Operation) {

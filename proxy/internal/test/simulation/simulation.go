@@ -8,8 +8,11 @@
 // it. The clock is the fake clock of a testing/synctest bubble. So a seed always gives the same
 // story, and a failure can be replayed.
 //
-// The judge (judge.go, settle.go) keeps its own records of what the shop received and what callers
-// were told. It restates the rules instead of using the gateway's.
+// The shop needs a login, ends its sessions, repeats credentials in its errors (sessions.go) and
+// has outages (outage.go).
+//
+// The judge (judge.go, credentials.go, outage.go, settle.go) keeps its own records of what the shop
+// received and what callers were told. It restates the rules instead of using the gateway's.
 //
 //	SIMULATION_SEEDS=10000 go test ./proxy/internal/test/simulation -run CarelessShop
 //	SIMULATION_SEED=17 go test ./proxy/internal/test/simulation -run CarelessShop -v
@@ -18,6 +21,7 @@ package simulation
 import (
 	"cmp"
 	"embed"
+	"encoding/json"
 	"fmt"
 	"io/fs"
 	"os"
@@ -114,12 +118,13 @@ type Stage struct {
 	config  *config.Config
 	catalog *catalog.Catalog
 	tokens  map[string]string // by subject
+	keys    keySet
 }
 
 // Stage builds the shared setup, on which Play can then run any number of seeds.
 func (s Simulation) Stage(t *testing.T) *Stage {
 	stage, dir := &Stage{Simulation: s, tokens: map[string]string{}}, t.TempDir()
-	login := demo.NewLogin("https://login.invalid")
+	login := demo.NewLogin(issuer)
 	for _, subject := range []string{demo.Alice, demo.Bob, stranger} {
 		stage.tokens[subject] = login.Token(subject, demo.TokenClaims{
 			"azp": "agent", "scope": "refunds:create", "iat": epoch().Unix() - 60, "exp": epoch().AddDate(1, 0, 0).Unix(),
@@ -130,10 +135,12 @@ func (s Simulation) Stage(t *testing.T) *Stage {
 	must(t, os.CopyFS(dir, folder))
 	must(t, os.WriteFile(filepath.Join(dir, "jwks.json"), login.JWKS(), 0o600))
 	must(t, os.WriteFile(filepath.Join(dir, "webhook-secret"), []byte(webhookSecret), 0o600))
+	must(t, os.WriteFile(filepath.Join(dir, "shop-password"), []byte(shopPassword), 0o600))
 	stage.config, err = config.Load(filepath.Join(dir, "countersign.yaml"))
 	must(t, err)
-	_, err = keys.Open(stage.config.Keys) // creates the keys now, so that replicas only read them
+	ring, err := keys.Open(stage.config.Keys) // creates the keys now, so that replicas only read them
 	must(t, err)
+	must(t, json.Unmarshal(ring.JWKS(), &stage.keys))
 
 	policy, err := catalog.ReadFiles(os.DirFS(stage.config.Policy))
 	must(t, err)

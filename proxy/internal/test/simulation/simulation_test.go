@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -28,8 +29,11 @@ func TestCarelessShop(t *testing.T) {
 	want := []string{
 		"succeeded", "failed", "expired", "cancelled", "rejected", "invalidated", "held again", "corrected", "sent with approval",
 		"refused as denied", "refused as over_limit", "refused as duplicate", "refused as key_reused", "webhook", "late or repeated webhook",
+		renewedSession, "401 to a GET", "401 to a POST", "approver in an assertion",
+		"an echo removed from " + inReply, "an echo removed from " + inStore,
+		string(outageBefore), string(outageAfter), openedBreaker, trialWrite, closedBreaker, sentAfterwards,
 	}
-	for _, f := range slices.Concat(storeRead().faults, storeCommit().faults, shopRead().faults, shopWrite().faults) {
+	for _, f := range slices.Concat(storeRead().faults, storeCommit().faults, shopLogin().faults, shopRead().faults, shopWrite().faults) {
 		want = append(want, string(f))
 	}
 	for _, name := range want {
@@ -68,7 +72,7 @@ type weakened struct {
 
 func (s weakened) Commit(ctx context.Context, c *store.Commit) error {
 	weaker := *c
-	weaker.Checks, weaker.Adds = slices.Clone(c.Checks), slices.Clone(c.Adds)
+	weaker.Checks, weaker.Adds, weaker.Puts = slices.Clone(c.Checks), slices.Clone(c.Adds), slices.Clone(c.Puts)
 	s.weaken(&weaker)
 	return s.Store.Commit(ctx, &weaker)
 }
@@ -85,6 +89,11 @@ func withoutBounds(c *store.Commit) {
 	}
 }
 
+// withoutTrials forgets that a write has begun its trial.
+func withoutTrials(c *store.Commit) {
+	c.Puts = slices.DeleteFunc(c.Puts, func(put store.Put) bool { return bytes.Contains(put.Value, []byte(`"trial":`)) })
+}
+
 func TestItFailsWhenASafeguardIsTakenOut(t *testing.T) {
 	for _, test := range []struct {
 		without string
@@ -96,6 +105,7 @@ func TestItFailsWhenASafeguardIsTakenOut(t *testing.T) {
 		{"the dedupe keys' versions", withoutChecksOn("unique", "key"), duplicated},
 		{"the pauses' version", withoutChecksOn("controls"), sentInPause},
 		{"the counters' bounds", withoutBounds, overBudget},
+		{"the breaker's trial", withoutTrials, trialsOverlap},
 	} {
 		t.Run(test.without, func(t *testing.T) {
 			t.Parallel()

@@ -9,11 +9,13 @@ import (
 	"testing"
 	"time"
 
+	"countersign/proxy/internal/config"
 	"countersign/proxy/internal/demo"
 	"countersign/proxy/internal/store"
 )
 
 const (
+	issuer   = "https://login.invalid"
 	tenant   = demo.Acme
 	stranger = "mallory" // a user with a valid token but no grant
 	actions  = 32        // the number of actions in one story
@@ -28,9 +30,11 @@ func epoch() time.Time { return time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC) }
 type world struct {
 	t        *testing.T
 	stage    *Stage
+	config   *config.Config
 	store    store.Store
 	outside  *outside
 	shop     *demo.Shop
+	sessions sessions
 	replicas []*replica
 	judge    *judge
 	result   Result
@@ -39,6 +43,8 @@ type world struct {
 	faultFactor int // multiplies every fault's rate; 0 while the story settles
 	stickiness  int // the chance in a hundred that the same task takes the next step
 	pace        int // the average number of steps between two actions
+	outageRate  int // the weight of outages among the actions; most stories have none
+	outage      int // how many more writes the present outage lasts
 
 	calls  []call   // the calls that agents have made
 	events []string // the bodies of the shop's webhook events
@@ -61,12 +67,16 @@ func newWorld(t *testing.T, stage *Stage, state store.Store, out *outside, seed 
 		replicas:    make([]*replica, 2+r.IntN(2)),
 		result:      Result{Counts: map[string]int{"seeds": 1}},
 		faultFactor: 1 + r.IntN(3), stickiness: 30 * r.IntN(4), pace: 2 << r.IntN(4),
-		stirred: make(chan struct{}, 1),
+		outageRate: 5 * (r.IntN(3) / 2), stirred: make(chan struct{}, 1),
 	}
 	for id, total := range totals() {
 		w.shop.PutOrder(demo.Order{ID: id, Email: "first@example.com", Total: total})
 	}
-	w.judge = newJudge(w.shop, stage.Resend)
+	shop := stage.config.Upstreams["shop"]
+	shop.Breaker.After = 1 + r.IntN(shop.Breaker.After)
+	w.config = new(*stage.config)
+	w.config.Upstreams = map[string]config.Upstream{"shop": shop}
+	w.judge = newJudge(w.shop, stage, shop.Breaker.After)
 	return w
 }
 
@@ -97,6 +107,7 @@ func (w *world) act() {
 		{16, w.approve}, {1, w.reject}, {2, w.resolve}, {2, w.pause},
 		{10, w.work}, {12, w.letTimePass},
 		{4, w.finishRefund}, {2, w.changeOrder}, {3, w.newEvent}, {2, w.oldEvent},
+		{4, w.endSessions}, {w.outageRate, w.beginOutage}, {25 * min(w.judge.opening(), 1), w.tryBreaker},
 	}
 	total := 0
 	for _, c := range choices {

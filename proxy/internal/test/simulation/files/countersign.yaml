@@ -17,4 +17,12 @@ upstreams:
   shop:
     url: https://shop.invalid # never dialled: the simulation is the transport
     timeout: 2s
+    auth:
+      session:
+        request: POST /login
+        json: {user: gateway, password: {file: shop-password}}
+        from: {body: data.token}
+        renew_after: 30m
+    identity: {header: Countersign-Identity}
+    breaker: {after: 3, retry: 5s} # each story lowers "after" to a number from 1 to this one
     webhook: {verify: stripe, secret: {file: webhook-secret}}

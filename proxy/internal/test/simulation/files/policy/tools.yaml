@@ -49,7 +49,8 @@ tools:
         note: ${operation.id}
     outcome:
       refused: ${response.status == 422}
-      retry: ${response.status == 429}
+      retry: ${response.status in {401, 429}}
+      reason: ${response.body.error}
       succeeded: ${result.status == "done"}
       pending: ${result.status == "processing"}
       failed: ${result.status == "failed"}
