@@ -62,7 +62,7 @@ func (r *replica) step(ctx context.Context, k kind, what string, do func(verdict
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	v := r.world.wait(ctx, k, what)
+	v := r.world.wait(ctx, r, k, what)
 	switch v.fault {
 	case crashBefore:
 		r.crashed.Store(true)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"testing/synctest"
 	"time"
@@ -72,12 +73,9 @@ func shopWrite() kind {
 
 // task is one actor's goroutine.
 type task struct {
-	id   int
-	last fault // the fault at its previous step
-	// spared means that the task gets no more faults. It is set for a sender that froze in its write:
-	// if that sender then crashed, nobody could correct the gateway's records.
-	spared  bool
-	opening int // which opening of the breaker its last read from the shop began in, or 0
+	id      int
+	last    fault // the fault at its previous step
+	opening int   // which opening of the breaker its last read from the shop began in, or 0
 }
 
 type taskKey struct{}
@@ -92,10 +90,11 @@ func taskOf(ctx context.Context) *task {
 
 // step is a task that waits at a call to the store or the network.
 type step struct {
-	task   *task
-	what   string
-	kind   kind
-	resume chan verdict
+	task    *task
+	replica *replica
+	what    string
+	kind    kind
+	resume  chan verdict
 }
 
 // verdict is the scheduler's answer to a waiting step. It has the step's fault, if any, and a
@@ -110,23 +109,26 @@ type verdict struct {
 func (w *world) spawn(name string, act func(context.Context)) {
 	w.tasks++
 	w.trace("task %d: %s", w.tasks, name)
-	ctx := context.WithValue(context.Background(), taskKey{}, &task{id: w.tasks})
+	t := &task{id: w.tasks}
 	w.running.Add(1)
 	go func() {
 		defer w.rouse()
 		defer w.running.Add(-1)
-		act(ctx)
+		act(context.WithValue(context.Background(), taskKey{}, t))
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		delete(w.spared, t)
 	}()
 }
 
 // wait blocks a task until the scheduler chooses its step. The calls of the final checks, and those
 // of a replica that is starting, belong to no task and do not block.
-func (w *world) wait(ctx context.Context, k kind, what string) verdict {
+func (w *world) wait(ctx context.Context, r *replica, k kind, what string) verdict {
 	t := taskOf(ctx)
 	if t.id == 0 {
 		return verdict{}
 	}
-	s := &step{task: t, what: what, kind: k, resume: make(chan verdict)}
+	s := &step{task: t, replica: r, what: what, kind: k, resume: make(chan verdict)}
 	w.mu.Lock()
 	w.waiting = append(w.waiting, s)
 	w.mu.Unlock()
@@ -149,9 +151,8 @@ func (w *world) release() bool {
 	if s == nil {
 		return false
 	}
-	v := verdict{w.chooseFault(s), w.rand.IntN(1 << 20)}
+	v := verdict{w.spare(s, w.chooseFault(s)), w.rand.IntN(1 << 20)}
 	if v.fault == frozenAtSocket {
-		s.task.spared = true
 		w.workDuringFreeze()
 	}
 	if s.task.last = v.fault; v.fault != none {
@@ -183,10 +184,24 @@ func (w *world) next() *step {
 	return s
 }
 
-func (w *world) chooseFault(s *step) fault {
-	if s.task.spared {
+// spare protects a sender that froze in its write, until its task ends: it gets no more faults, and
+// no other task crashes its replica. Only that sender can correct the gateway's records, and
+// docs/guarantees.md promises nothing if it dies first. It returns the fault that the step may have.
+func (w *world) spare(s *step, f fault) fault {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.spared[s.task] != nil:
 		return none
+	case (f == crashBefore || f == crashAfter) && slices.Contains(slices.Collect(maps.Values(w.spared)), s.replica):
+		return none
+	case f == frozenAtSocket:
+		w.spared[s.task] = s.replica
 	}
+	return f
+}
+
+func (w *world) chooseFault(s *step) fault {
 	if w.outage > 0 && slices.Equal(s.kind.faults, shopWrite().faults) {
 		w.outage--
 		return pick(w, outageBefore, outageAfter)

@@ -51,7 +51,7 @@ func TestShopThatHonoursKeys(t *testing.T) {
 
 func TestSeedReplays(t *testing.T) {
 	stage := Simulation{Open: openSQLite}.Stage(t)
-	for seed := 1; seed <= 5; seed++ {
+	for seed := 1; seed <= fromEnv(t, "SIMULATION_SEEDS", 5); seed++ {
 		first, second := stage.Play(t, seed), stage.Play(t, seed)
 		for i, line := range first.Trace {
 			if i >= len(second.Trace) || line != second.Trace[i] {

@@ -56,6 +56,7 @@ type world struct {
 	stirred chan struct{}
 	mu      sync.Mutex
 	waiting []*step
+	spared  map[*task]*replica // see spare
 }
 
 func newWorld(t *testing.T, stage *Stage, state store.Store, out *outside, seed int) *world {
@@ -67,7 +68,7 @@ func newWorld(t *testing.T, stage *Stage, state store.Store, out *outside, seed 
 		replicas:    make([]*replica, 2+r.IntN(2)),
 		result:      Result{Counts: map[string]int{"seeds": 1}},
 		faultFactor: 1 + r.IntN(3), stickiness: 30 * r.IntN(4), pace: 2 << r.IntN(4),
-		outageRate: 5 * (r.IntN(3) / 2), stirred: make(chan struct{}, 1),
+		outageRate: 5 * (r.IntN(3) / 2), stirred: make(chan struct{}, 1), spared: map[*task]*replica{},
 	}
 	for id, total := range totals() {
 		w.shop.PutOrder(demo.Order{ID: id, Email: "first@example.com", Total: total})
