@@ -23,6 +23,7 @@ type Session struct {
 	Form        *Tree           `yaml:"form"`
 	XML         *Tree           `yaml:"xml"`
 	ContentType string          `yaml:"content_type"`
+	Status      int             `yaml:"status"` // that of a successful login; 0 for any below 400
 	From        struct {
 		Body   string `yaml:"body"` // a dotted path
 		Header string `yaml:"header"`
@@ -73,6 +74,9 @@ func (c *Config) checkSession(s *Session) {
 		CheckXML(s.XML.at)
 	}
 
+	if at := s.At.Key("status"); at.Present() && (s.Status < http.StatusOK || s.Status >= http.StatusBadRequest) {
+		at.Errorf("expected a status from 200 to 399")
+	}
 	from, as := s.At.Key("from"), s.At.Key("as")
 	if given := s.From.Body + s.From.Header + s.From.Cookie; from.Present() &&
 		(given == "" || given != cmp.Or(s.From.Body, s.From.Header, s.From.Cookie)) {

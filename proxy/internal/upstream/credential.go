@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"encoding/base64"
+	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -128,6 +129,19 @@ func presentBasic(name config.Name, secret *config.Secret) (presented, error) {
 	return p, err
 }
 
+// isDud reports whether the reply to a read shows that a new session is of no use. A server error
+// shows nothing, because it may be an outage.
+func (c *credential) isDud(used presented, reply *Response, how Handling, renewed bool) bool {
+	if !c.isSession() || used.token.worked.Load() || isOutage(reply.Status) || reply.Status >= http.StatusInternalServerError {
+		return false
+	}
+	dud := !how.accepts(reply) && used.token.keeper.discardDud(used.token, renewed)
+	if dud {
+		c.alarm.raise(fmt.Sprintf("%v: %v", errLoginFailed, errDud))
+	}
+	return dud
+}
+
 // judge learns from a reply whether the credential works. It reports whether the token that was
 // presented has been given up, so that the next request logs in again.
 func (c *credential) judge(used presented, reply *Response, how Handling, write bool) (renewing bool) {
@@ -143,7 +157,7 @@ func (c *credential) judge(used presented, reply *Response, how Handling, write 
 	case c.isSession() && !how.accepts(reply):
 		renewing = t.keeper.doubt(t, false)
 	default:
-		if t.worked.Store(true); write {
+		if t.keeper.noteWorking(t); write {
 			t.keeper.noteWrite()
 		}
 	}

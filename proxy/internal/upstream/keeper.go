@@ -28,6 +28,7 @@ const maxRejections = 3
 
 var (
 	errLoginUnderWay = errors.New("the time ran out while another request was logging in")
+	errDud           = errors.New("it gave a session, but the upstream's answers in that session are not ok; the password may be wrong")
 	errLoginFailed   = errors.New("the login failed")
 )
 
@@ -82,18 +83,28 @@ type keeper struct {
 	current atomic.Pointer[token]
 	spare   atomic.Pointer[token] // a token that was given up without a 401, until a login replaces it
 
-	turn   chan struct{} // full during a login; it guards failed
-	failed struct {
-		count       int
-		err         error
-		fingerprint string
-		until       time.Time
-	}
+	turn chan struct{} // full during a login
 
 	mu         sync.Mutex
+	failed     failures
 	futile     int       // how many renewals in a row did not improve the replies
 	rejections int       // how many tokens in a row were given up after a 401, with no sign that this helped
 	calmUntil  time.Time // until then, a bad reply causes no further renewal
+}
+
+// failures are the logins in a row that went wrong with the same secrets. Each kind has its own
+// count, so that an outage does not lengthen the pause after a refusal.
+type failures struct {
+	fingerprint       string
+	outages, refusals int
+	duds              int // logins that seemed to work, but whose session never did
+	err               error
+	until             time.Time // no login is tried before this
+}
+
+func (f *failures) pause(err error, until time.Time) error {
+	f.err, f.until = fmt.Errorf("%w: %w", errLoginFailed, err), until
+	return f.err
 }
 
 func newKeeper(now func() time.Time) *keeper { return &keeper{now: now, turn: make(chan struct{}, 1)} }
@@ -126,29 +137,67 @@ func (k *keeper) get(ctx context.Context, timeout time.Duration, prepare func() 
 	if err != nil {
 		return nil, err
 	}
-	failed := &k.failed
-	if l.fingerprint != failed.fingerprint {
-		failed.count, failed.fingerprint = 0, l.fingerprint
-	}
-	if failed.count > 0 && k.now().Before(failed.until) {
-		return nil, failed.err
+	if err := k.pausedFor(l); err != nil {
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
 	t, err := l.run(ctx)
-	if err != nil {
-		pauses := outagePauses
-		if _, refused := errors.AsType[*refusedLogin](err); refused {
-			pauses = refusedPauses
-		}
-		failed.count++
-		failed.err, failed.until = fmt.Errorf("%w: %w", errLoginFailed, err), k.now().Add(pauseAfter(failed.count, pauses))
-		return nil, failed.err
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if _, refused := errors.AsType[*refusedLogin](err); refused {
+		k.failed.refusals++
+		return nil, k.failed.pause(err, k.now().Add(pauseAfter(k.failed.refusals, refusedPauses)))
+	} else if err != nil {
+		k.failed.outages++
+		return nil, k.failed.pause(err, k.now().Add(pauseAfter(k.failed.outages, outagePauses)))
 	}
-	failed.count, t.keeper = 0, k
+	k.failed.refusals, k.failed.outages, t.keeper = 0, 0, k
 	k.spare.Store(nil)
 	k.current.Store(t)
 	return t, nil
+}
+
+// pausedFor returns the last failure, if it is too early to try a login with the same secrets again.
+func (k *keeper) pausedFor(l login) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if l.fingerprint != k.failed.fingerprint {
+		k.failed = failures{fingerprint: l.fingerprint}
+	}
+	if k.now().Before(k.failed.until) {
+		return k.failed.err
+	}
+	return nil
+}
+
+// discardDud treats a session that has never worked as a refused login, because many login forms
+// hand out a cookie whatever the password. It does so if a renewal has just been futile, or if the
+// session before was a dud too, and reports whether it did. The session stays as the spare, in case
+// it was the request that was bad.
+func (k *keeper) discardDud(t *token, renewed bool) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if t.worked.Load() || (!renewed && k.failed.duds == 0) {
+		return false
+	}
+	if k.current.CompareAndSwap(t, nil) {
+		k.failed.duds++
+		k.spare.Store(t)
+		_ = k.failed.pause(errDud, k.now().Add(pauseAfter(k.failed.duds+1, refusedPauses))) // the first dud took two logins
+	}
+	return true
+}
+
+// noteWorking records that the upstream has accepted a token.
+func (k *keeper) noteWorking(t *token) {
+	if !t.worked.Swap(true) {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		if k.failed.duds > 0 {
+			k.failed = failures{fingerprint: k.failed.fingerprint}
+		}
+	}
 }
 
 // doubt gives up a token after a reply that may mean that it has ended, and reports whether the
@@ -171,6 +220,7 @@ func (k *keeper) doubt(t *token, rejected bool) bool {
 
 // restore takes the spare token back into use, after a reply has shown that it has not ended.
 func (k *keeper) restore(t *token) {
+	k.noteWorking(t)
 	if k.spare.CompareAndSwap(t, nil) && k.current.CompareAndSwap(nil, t) {
 		k.noteRenewal(false)
 	}

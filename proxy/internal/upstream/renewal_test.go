@@ -176,3 +176,52 @@ func TestAnErrorAboutAMalformedReplyHasNoCredential(t *testing.T) {
 		t.Errorf("the write got %v", err)
 	}
 }
+
+func TestAnOutageDoesNotLengthenThePauseAfterARefusal(t *testing.T) {
+	s := newMoodyShop(t, "10s")
+	for _, status := range []int{503, 503, 503, 503, 500} {
+		s.answer(status, "/login")
+		s.moved.Add(int64(time.Minute))
+		if _, err := s.call(http.MethodGet, "/order"); err == nil {
+			t.Fatal("a read worked without a login")
+		}
+	}
+	s.handle("/login", nil)
+	s.moved.Add(int64(6 * time.Second))
+	if _, err := s.call(http.MethodGet, "/order"); err != nil {
+		t.Error(err)
+	}
+}
+
+// Many login forms set a cookie whatever the password, and redirect every later request to themselves.
+func TestSessionsThatNeverWorkCountAsAWrongPassword(t *testing.T) {
+	s := newMoodyShop(t, "10s")
+	s.answer(http.StatusFound, "/order")
+	for range 300 {
+		_, _ = s.call(http.MethodGet, "/order")
+		s.moved.Add(int64(time.Second))
+	}
+	if logins := s.count("/login"); logins != 4 || !strings.Contains(fmt.Sprint(s.Health()), "the password may be wrong") {
+		t.Fatalf("there were %d logins in five minutes, and the health is %v", logins, s.Health())
+	}
+	// If it was only that request which was bad, the next one takes the session back.
+	for _, method := range []string{http.MethodGet, http.MethodPost} {
+		if _, err := s.call(method, "/other"); err != nil || s.count("/login") != 4 || strings.Contains(fmt.Sprint(s.Health()), "password") {
+			t.Errorf("%s gives %v, and the health is %v", method, err, s.Health())
+		}
+	}
+}
+
+func TestALoginFormsRefusalIsRecognized(t *testing.T) {
+	for keys, location := range map[string]string{"": "/login?error=1", ", status: 302": ""} {
+		s := newShop(t, func(w http.ResponseWriter, r *http.Request) {
+			if w.Header().Set("Set-Cookie", "sid=anonymous"); location != "" {
+				http.Redirect(w, r, location, http.StatusFound)
+			}
+		})
+		f := connect(t, "", "{url: %q, auth: {session: {request: POST /login, from: {cookie: sid}%s}}}", s.URL, keys)
+		if _, err := f.read("acme"); !errors.Is(err, upstream.ErrNotSent) || s.calls() != 1 {
+			t.Errorf("with %q, got %v after %d requests", keys, err, s.calls())
+		}
+	}
+}

@@ -44,11 +44,12 @@ func (c *Client) Read(ctx context.Context, r *Request, how Handling) (*Response,
 	if errors.Is(err, errLoginFailed) {
 		return c.readWithSpare(ctx, a.read, r, how, err)
 	}
-	if reply == nil || !a.read.judge(used, reply, how, false) {
+	if reply == nil || a.read.isDud(used, reply, how, false) || !a.read.judge(used, reply, how, false) {
 		return reply, err
 	}
+	neverWorked := !used.token.worked.Load()
 	reply, used, err = c.send(ctx, a.read, nil, r, how, nil)
-	if reply != nil {
+	if reply != nil && !a.read.isDud(used, reply, how, neverWorked) {
 		used.token.keeper.noteRenewal(how.accepts(reply))
 		a.read.judge(used, reply, how, false)
 	}

@@ -35,7 +35,7 @@ func (c *credential) sessionLogin() (login, error) {
 		}
 		answer, err := c.account.upstream.pools.reads.RoundTrip(req)
 		if err != nil {
-			return nil, err
+			return nil, scrubError(err, secrets)
 		}
 		defer answer.Body.Close()
 		reading := Reading{Keep: &exactjson.Selection{}}
@@ -44,6 +44,9 @@ func (c *credential) sessionLogin() (login, error) {
 		reply, err := c.client.readResponse(ctx, answer, reading, memory.Insist, nil)
 		if err != nil {
 			return nil, err
+		}
+		if back, err := answer.Location(); err == nil && back.Path == req.URL.Path && settings.Status == 0 {
+			return nil, loginFailure(reply.Status, "the upstream redirected back to its login")
 		}
 		t, err := sessionIn(settings, reply)
 		if err != nil {
@@ -87,7 +90,7 @@ func loginRequest(settings *config.Session) (_ *Request, secrets []string, err e
 
 // sessionIn finds the session in the reply to a login. A form's login often answers with a redirect, which is fine.
 func sessionIn(settings *config.Session, reply *Response) (*token, error) {
-	if reply.Status >= http.StatusBadRequest {
+	if reply.Status >= http.StatusBadRequest || (settings.Status != 0 && reply.Status != settings.Status) {
 		return nil, fmt.Errorf("the upstream answered %d", reply.Status)
 	}
 	cookies := cookiesIn(reply.Header)

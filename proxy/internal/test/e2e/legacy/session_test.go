@@ -24,7 +24,9 @@ type sessions struct {
 }
 
 func withSessions(w *world, more string) *sessions {
-	s := &sessions{ended: func(out http.ResponseWriter, r *http.Request) { http.Error(out, r.Header.Get("Authorization"), 401) }}
+	s := &sessions{ended: func(out http.ResponseWriter, r *http.Request) {
+		http.Error(out, r.Header.Get("Authorization"), http.StatusUnauthorized)
+	}}
 	w.Write("password", password)
 	w.putInFront(func(out http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/login" {
@@ -58,7 +60,7 @@ func (s *sessions) want(t *testing.T, logins int64) {
 
 func TestManyCallersShareOneLoginAndOneRenewal(t *testing.T) {
 	for name, ended := range map[string]http.HandlerFunc{
-		"401":             func(out http.ResponseWriter, _ *http.Request) { out.WriteHeader(401) },
+		"401":             func(out http.ResponseWriter, _ *http.Request) { out.WriteHeader(http.StatusUnauthorized) },
 		"a redirect":      func(out http.ResponseWriter, r *http.Request) { http.Redirect(out, r, "/login", http.StatusFound) },
 		"the login page":  func(out http.ResponseWriter, _ *http.Request) { fmt.Fprint(out, "<html>Sign in</html>") },
 		"an empty answer": func(out http.ResponseWriter, _ *http.Request) { fmt.Fprint(out, `{"id": null}`) },
