@@ -67,6 +67,7 @@ func TestAShadowOnlyAudits(t *testing.T) {
 }
 
 func TestAShadowThatFailsOrNeedsMoreFailsNoCall(t *testing.T) {
+	gatewaytest.Slow(t)
 	t.Parallel()
 	w := withCandidate(t, "{}")
 	w.Append("next/get_order.rego", "\ndeny contains \"never\" if to_number(input.args.order_id) > 0\n")

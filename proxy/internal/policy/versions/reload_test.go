@@ -118,6 +118,7 @@ func TestRollbackSkipsWhatAPinSetAside(t *testing.T) {
 // Each version's rules grant only on a fact that its own tools.yaml computes, so a decision that
 // mixed two versions would refuse the call.
 func TestSwappingAConfigMapUnderLoad(t *testing.T) {
+	gatewaytest.Slow(t)
 	t.Parallel()
 	w := gatewaytest.NewWorld(t)
 	files, err := catalog.ReadFiles(os.DirFS(w.Path("policy")))

@@ -118,6 +118,7 @@ const slowRule = "\ndeny contains \"never\" if {\n\tr := numbers.range(1, 1000)\
 	"\tsome a in r\n\tsome b in r\n\tsome c in r\n\ta + b + c < 0\n}\n"
 
 func TestARunawayPolicyRefusesTheCall(t *testing.T) {
+	gatewaytest.Slow(t)
 	t.Parallel()
 	w := gatewaytest.NewWorld(t)
 	w.Edit("countersign.yaml", "policy_time: 30s", "policy_time: 2s")
@@ -173,6 +174,7 @@ func TestSigtermFinishesTheSendUnderWay(t *testing.T) {
 }
 
 func TestAStrangerWhoStallsAWebhookIsCutOff(t *testing.T) {
+	gatewaytest.Slow(t)
 	t.Parallel()
 	g := hookWorld(t, "    webhook: {verify: stripe, secret: {file: hook-secret}}\n").Start()
 	conn, err := net.Dial("tcp", strings.TrimPrefix(g.AgentsURL, "http://"))

@@ -95,6 +95,7 @@ func TestFindNeedsASoleMatch(t *testing.T) {
 }
 
 func TestRetryQueuesAgainAndIsChargedOnce(t *testing.T) {
+	gatewaytest.Slow(t)
 	g := openTill(t, withOutcome("retry: ${response.status == 429}"), withBudget("window: 1h, calls: 2, over: deny"))
 	g.Shop.Inject(demo.Fault{Status: 429, Times: 2})
 	id := g.refund("O-1001", "10").Is(202).Has("state", "queued").Because("upstream_unavailable").Operation()

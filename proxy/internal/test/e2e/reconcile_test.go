@@ -37,6 +37,7 @@ func TestLookupFollowsARefundToItsEnd(t *testing.T) {
 			id := g.refund("O-1001", "10").Is(202).Has("state", "unknown").Operation()
 			g.reaches(id, "pending").Has("result.status", demo.Processing)
 			g.finish(id, status)
+			g.Advance(time.Minute) // a failure counts only after the send's deadline
 			g.reaches(id, state).Has("result.status", status)
 			g.shown(id).Has("reference", "RF-1")
 			g.wantWrites(1)
@@ -78,6 +79,7 @@ func TestCompleteListingProvesAbsenceOnlyAfterAbsentAfter(t *testing.T) {
 }
 
 func TestWhatDoesNotProveAbsence(t *testing.T) {
+	gatewaytest.Slow(t)
 	for name, fault := range map[string]demo.Fault{
 		"a listing that is cut short": {Status: 200, Body: `[{"note": "a"}, {"note": "b"}]`},
 		"a failing shop":              {Status: 500, Body: `[]`},

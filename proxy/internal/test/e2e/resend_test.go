@@ -83,6 +83,7 @@ func TestNoResend(t *testing.T) {
 }
 
 func TestRefusalOfAResendProvesNothing(t *testing.T) {
+	gatewaytest.Slow(t)
 	g := resendingTill(t)
 	g.Shop.Inject(demo.Fault{After: true, Drop: true})
 	g.Shop.Inject(demo.Fault{Status: 422}) // such as "already refunded"

@@ -28,6 +28,7 @@ type gateway struct {
 // the addresses, the sources of secrets and the policy's time limit. Then it applies the edits.
 func start(t *testing.T, pack string, provider http.Handler, edits ...func(*gatewaytest.World)) *gateway {
 	t.Helper()
+	gatewaytest.Slow(t) // these tests wait for real lookups
 	between := &tap{next: provider}
 	server := httptest.NewServer(between)
 	t.Cleanup(server.Close)

@@ -38,6 +38,7 @@ func (s *shop) unmatchedEvents() int {
 }
 
 func TestAWebhookMakesTheLookupDue(t *testing.T) {
+	gatewaytest.Slow(t)
 	events := map[string]string{
 		"stripe":      `{"id": "evt_%[1]s", "type": "refund.updated", "data": {"object": {"metadata": {"countersign_operation": "%[1]s"}}}}`,
 		"shopify":     `{"id": 5001, "order_id": 1001, "note": %q}`,

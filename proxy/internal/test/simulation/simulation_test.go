@@ -95,6 +95,9 @@ func withoutTrials(c *store.Commit) {
 }
 
 func TestItFailsWhenASafeguardIsTakenOut(t *testing.T) {
+	if testing.Short() {
+		t.Skip("skipped by -short: this test plays seeds until each fault shows")
+	}
 	for _, test := range []struct {
 		without string
 		weaken  func(*store.Commit)

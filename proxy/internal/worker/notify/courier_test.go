@@ -20,6 +20,7 @@ import (
 )
 
 func TestFailuresAreRetriedToABoundAndTouchNothing(t *testing.T) {
+	gatewaytest.Slow(t)
 	t.Parallel()
 	healthy := newReceiver(t, nil)
 	broken := newReceiver(t, func(n int, w http.ResponseWriter) {
