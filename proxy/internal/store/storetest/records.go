@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"testing"
 	"time"
 
 	"countersign/proxy/internal/store"
@@ -172,6 +173,9 @@ func largeCommit(s *subject) {
 }
 
 func expiry(s *subject) {
+	if testing.Short() {
+		s.Skip("skipped by -short: this waits for the store to clean up")
+	}
 	past := s.now.Add(-2 * time.Hour)
 	doomed := store.Put{Key: "old", Value: []byte("v"), Lists: []string{"l"}, Queue: "q", Due: past, Expires: past}
 	s.commit(&store.Commit{Tenant: "acme", Adds: []store.Add{
