@@ -82,7 +82,7 @@ func TestAMutationIsNoRead(t *testing.T) {
 				{"2", "graphql: {query: " + mutation + "}", 1, "a read contains a GraphQL mutation"},
 				{"2", `json: {query: "mutation { refund(by: \"${principal.subject}\") { id } }"}`, 1, "a read contains a GraphQL mutation"},
 				{"2", `graphql: {query: "mutation { refund "}`, 1, "not valid GraphQL"},
-				{"2", "graphql: {query: " + mutation + "}\n      no_effect: true", 0, "0 mistakes"},
+				{"2", "graphql: {query: 'mutation { quote { id } }'}\n      no_effect: true", 0, "0 mistakes"},
 				{"2", `graphql: {query: "query mutation { mutation }"}`, 0, "0 mistakes"},
 				{"1", "graphql: {query: " + mutation + "}", 0, "[read-mutation]"},
 			} {
