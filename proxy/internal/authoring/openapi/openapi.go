@@ -60,8 +60,9 @@ func (d *Document) Operations() (all []Operation, unread []string) {
 	return all, unread
 }
 
-// Draft drafts a tool for each operation, named by its id or as "METHOD /path". If any cannot be
-// drafted, there is no draft, and the error gives the reason for each of them.
+// Draft drafts a tool for each OpenAPI operation in names. A name is an operation's id or "METHOD
+// /path". If any cannot be drafted, there is no draft, and the error gives the reason for each of
+// them.
 func (d *Document) Draft(upstream string, names []string) (*Draft, error) {
 	if !toolName.MatchString(upstream) {
 		return nil, fmt.Errorf("%q is not a name for an upstream: use lower-case letters, digits and _", upstream)

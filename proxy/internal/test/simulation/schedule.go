@@ -136,7 +136,8 @@ func (w *world) wait(ctx context.Context, r *replica, k kind, what string) verdi
 	return <-s.resume
 }
 
-// rouse wakes drain, after a task has reached a step or has ended.
+// rouse tells the loop in drain that a task has stopped at a store or network call, or has ended.
+// It never blocks.
 func (w *world) rouse() {
 	select {
 	case w.stirred <- struct{}{}:

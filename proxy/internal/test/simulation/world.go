@@ -87,8 +87,8 @@ func totals() map[string]int64 { return map[string]int64{"O-1": 45_50, "O-2": 70
 
 func (w *world) anyOrder() string { return pick(w, slices.Sorted(maps.Keys(totals()))...) }
 
-// play starts the story's actions one by one, and runs a few waiting steps after each. Then it runs
-// all tasks to their end.
+// play starts random actions one by one. After each, it lets a few of the waiting store or network
+// calls proceed. Then it runs every task to its end.
 func (w *world) play() {
 	for range actions {
 		w.act()
