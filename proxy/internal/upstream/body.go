@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"countersign/proxy/internal/httpio"
 	"countersign/proxy/internal/value/exactjson"
 	"countersign/proxy/internal/value/xmltree"
 )
@@ -24,8 +25,6 @@ const (
 	Text Format = "text"
 )
 
-const formType = "application/x-www-form-urlencoded"
-
 // SetBody encodes a value as the request's body, with the given content type or else the format's usual one.
 // A form's value is an object, and that of XML is xmltree.Members.
 func (r *Request) SetBody(format Format, value any, contentType string) (err error) {
@@ -33,7 +32,7 @@ func (r *Request) SetBody(format Format, value any, contentType string) (err err
 	switch format {
 	case Form:
 		fields, _ := value.(exactjson.Object)
-		r.Body, usual = EncodeForm(fields, false), formType
+		r.Body, usual = EncodeForm(fields, false), httpio.FormType
 	case XML:
 		tree, _ := value.(xmltree.Members)
 		r.Body, err = xmltree.Encode(tree)

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/net/html/charset"
 
+	"countersign/proxy/internal/httpio"
 	"countersign/proxy/internal/value/exactjson"
 	"countersign/proxy/internal/value/xmltree"
 )
@@ -66,7 +67,7 @@ func formatOf(data []byte, contentType string) Format {
 	case strings.Contains(mediaType, "html") || bytes.IndexAny(bytes.TrimLeft(data, "\ufeff \t\r\n"), "{[") == 0:
 	case strings.HasSuffix(mediaType, "/xml") || strings.HasSuffix(mediaType, "+xml"):
 		return XML
-	case mediaType == formType:
+	case mediaType == httpio.FormType:
 		return Form
 	case strings.HasPrefix(mediaType, "text/"):
 		return Text

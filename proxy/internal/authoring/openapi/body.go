@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"countersign/proxy/internal/httpio"
 )
 
 // requestContent returns the ways in which the request's body can be written, by content type.
@@ -33,7 +35,7 @@ func (o Operation) requestContent(parameters []*node) (*node, error) {
 	if slices.Contains(types, "multipart/form-data") && !takesForm {
 		offered.set("multipart/form-data", media)
 	} else {
-		offered.set(formType, media)
+		offered.set(httpio.FormType, media)
 	}
 	return offered, nil
 }

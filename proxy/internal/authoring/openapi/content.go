@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"countersign/proxy/internal/httpio"
 )
 
 // These are the formats of a body, by their names in tools.yaml.
@@ -13,8 +15,6 @@ const (
 	jsonFormat = "json"
 	formFormat = "form"
 	xmlFormat  = "xml"
-
-	formType = "application/x-www-form-urlencoded"
 )
 
 // plainType matches a content type that is safe in a header, and that has no expression in it.
@@ -57,7 +57,7 @@ func contentOf(contentType string) content {
 	switch {
 	case media == "*/*", media == "application/*", strings.HasSuffix(media, "/json"), strings.HasSuffix(media, "+json"):
 		c.format = jsonFormat
-	case media == formType:
+	case media == httpio.FormType:
 		c.format = formFormat
 	case strings.HasSuffix(media, "/xml"), strings.HasSuffix(media, "+xml"):
 		c.format = xmlFormat
@@ -66,7 +66,7 @@ func contentOf(contentType string) content {
 		c.charset = charset
 	}
 	delete(parameters, "charset")
-	usual := []string{"application/json", formType, "application/xml"}
+	usual := []string{"application/json", httpio.FormType, "application/xml"}
 	switch label := mime.FormatMediaType(media, parameters); {
 	case strings.Contains(media, "*") || slices.Contains(usual, label):
 	case plainType.MatchString(label):

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"countersign/proxy/internal/httpio"
 	"countersign/proxy/internal/value/exactjson"
 )
 
@@ -194,7 +195,7 @@ func FuzzDraft(f *testing.F) {
 	} {
 		f.Add(text, "x", "application/json")
 		f.Add(text, "x", "application/xml")
-		f.Add(text, "x", formType)
+		f.Add(text, "x", httpio.FormType)
 		f.Add("x", text, "application/"+text+"+json")
 	}
 	f.Fuzz(func(t *testing.T, text, segment, media string) {

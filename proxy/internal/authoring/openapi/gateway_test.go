@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"countersign/proxy/internal/demo"
+	"countersign/proxy/internal/httpio"
 	"countersign/proxy/internal/test/gatewaytest"
 )
 
@@ -118,12 +119,12 @@ func TestABodyArrivesWithItsOwnNamesAndContentType(t *testing.T) {
 	want := func(id string) string { return strings.Replace(patch, "%s", id, 1) }
 	shows(t, s.sends("PATCH /products/1", `{"id": "new", "list-price": 1.5}`, want("1"), "Content-Type", "application/merge-patch+json"),
 		`{"data":{"id":"7"}}`)
-	s.sends("PATCH /products/2", "id=new&list-price=1.5", want("2"), "Content-Type", formType)
+	s.sends("PATCH /products/2", "id=new&list-price=1.5", want("2"), "Content-Type", httpio.FormType)
 	s.sends("POST /countersign/tools/patch_product", `{"id": "3", "body_id": "new", "list_price": 1.5}`, want("3"))
 	s.refuses("PATCH /products/4", `{"list-price": 1, "list_price": 2}`, "malformed_request")
 	s.sends("PUT /products/1", `{"name": "Mug"}`, `PUT /products/1 application/json {"name":"Mug"}`)
 	s.sends("POST /labels", `{"ticket_id": "T", "deep": ["a"], "plain": "b", "php": ["c", "d"], "json": {"to": 1}}`,
-		"POST /labels "+formType+" Idempotency-Key=KEY&deep%5B0%5D=a&json=%7B%22to%22%3A1%7D&php%5B%5D=c&php%5B%5D=d&plain=b")
+		"POST /labels "+httpio.FormType+" Idempotency-Key=KEY&deep%5B0%5D=a&json=%7B%22to%22%3A1%7D&php%5B%5D=c&php%5B%5D=d&plain=b")
 }
 
 func TestARefundWithNestedMoneyGetsTheGatewaysKey(t *testing.T) {

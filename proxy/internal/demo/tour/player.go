@@ -11,6 +11,7 @@ import (
 
 	"countersign/proxy/internal/audit"
 	"countersign/proxy/internal/demo"
+	"countersign/proxy/internal/httpio"
 	"countersign/proxy/internal/store"
 	"countersign/proxy/internal/value/exactjson"
 )
@@ -105,7 +106,7 @@ func (p *player) send(s step) (status int, requestID string, reply exactjson.Obj
 	}
 	if s.form != nil {
 		request.SetBasicAuth(s.who, p.stage.secrets["bot-secret"])
-		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		request.Header.Set("Content-Type", httpio.FormType)
 	} else {
 		request.Header.Set("Authorization", "Bearer "+s.token)
 		request.Header.Set("Content-Type", "application/json")

@@ -76,11 +76,12 @@ func (t *Tool) JudgeLookup(roots exactjson.Object, reply *upstream.Response) ope
 		return unknown(reply, err)
 	}
 	seen := t.judgeMatches(roots, reply, matches)
-	switch complete, _ := l.Complete.isTrue(roots); {
+	complete, _ := l.Complete.isTrue(roots)
+	switch surprise := l.surprise(reply); {
 	case len(matches) > 0:
 		seen.Search = operation.Match
-	case l.surprise(reply) != nil:
-		seen = unknown(reply, l.surprise(reply))
+	case surprise != nil:
+		seen = unknown(reply, surprise)
 	case complete:
 		seen = operation.Observation{Verdict: operation.SeenAbsent, Status: reply.Status, Search: operation.NoMatch}
 	case l.Complete == nil:
